@@ -1,0 +1,75 @@
+"""The command line. Each command is a module with `add_arguments(parser)` and `run(args)`.
+
+Commands import the rest of the package inside `run`, so that `--help` loads neither JAX nor NumPy.
+"""
+
+import argparse
+import errno
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from sp_batik_jax.errors import UserError
+
+COMMANDS = {
+    "train": "train a model, or resume its run (the default command)",
+    "generate": "draw tiles from a run or an exported model",
+    "vary": "draw variations near one seed",
+    "blend": "draw the steps between two seeds",
+    "animate": "make a looping animation through seeds",
+    "project": "find the model's nearest pattern to an image",
+    "remake": "draw a file again from the recipe recorded in it",
+    "repeat": "lay a tile out to a physical size for printing",
+    "colour": "reduce a tile to flat colours, recolour it, write separations",
+    "vector": "trace a tile to an SVG pattern",
+    "studio": "choose patterns in the browser",
+    "inspect": "measure the symmetry, seams and duplicates of a set of images",
+    "prepare": "turn scans and photos into a training set",
+    "evaluate": "score a run, or one folder against another",
+    "reproduce": "run the paper's protocol and write its tables",
+    "verify": "check the networks and the step against PyTorch",
+    "benchmark": "time the step beside PyTorch",
+    "import-torch": "make a run from a FastGAN checkpoint",
+    "export": "write a run's generator as one file",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UserError(f"{message}; see `{self.prog} --help`.")
+
+
+def _dispatch(arguments: list[str]) -> None:
+    parser = _Parser(description="SP-BatikGAN: learn symmetric, repeating patterns from about a thousand images.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", dest="command")
+    parsers = {
+        name: commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+        for name, text in COMMANDS.items()
+    }
+    if not arguments or arguments[0] in ("-h", "--help"):
+        parser.print_help()
+        return
+    name, *rest = ["train", *arguments] if arguments[0].startswith("-") else arguments
+    if name not in COMMANDS:
+        parser.error(f"There is no command {name!r}")
+    command = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+    command.add_arguments(parsers[name])
+    args, unknown = parsers[name].parse_known_args(rest)
+    if hasattr(args, "overrides"):
+        args.overrides = unknown
+    elif unknown:
+        parsers[name].error(f"Unrecognised arguments: {' '.join(unknown)}")
+    command.run(args)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    try:
+        _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+    except UserError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        advice = "free some space" if error.errno == errno.ENOSPC else "check the path and its permissions"
+        sys.exit(f"error: {error}; {advice}, then run the command again.")
+    except KeyboardInterrupt:
+        sys.exit(130)

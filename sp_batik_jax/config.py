@@ -1,0 +1,238 @@
+"""Every setting with its default, and loading, overriding and checking configs. docs/configuration.md lists them."""
+
+import difflib
+import math
+import runpy
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from sp_batik_jax import symmetry
+from sp_batik_jax.errors import UserError
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries configs/ inside the package.
+PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "configs"
+METRICS = ("fid", "kid", "fd_dino", "precision", "recall", "density", "coverage")
+AUGMENTATIONS = ("color", "translation", "cutout")
+
+
+def defaults() -> ConfigDict:
+    """The paper's baseline: FastGAN at 256 px on ITB-mBatik."""
+    fields = {
+        "seed": 0,
+        "data": {
+            "source": "tfds:itb_mbatik",
+            "synthetic_count": 1216,
+            "augment": "mirror",
+            "device_limit_mb": 4096,
+        },
+        "model": {"size": 256, "latent": 256, "g_width": 1.0, "d_width": 1.0},
+        "attention": {
+            "kind": "none",
+            "levels": (32,),
+            "position": "output",
+            "heads": 8,
+            "key_ratio": 1.0,
+            "value_ratio": 1.0,
+            "init_std": 0.02,
+            "spectral_norm": False,
+            "san_kind": "patchwise",
+            "san_footprint": 7,
+        },
+        "symmetry": {"exact": ""},
+        "spe": {
+            "flips": "",
+            "weight": 1.0,
+            "similarity": "l2",
+            "reduction": "mean",
+            "output": "big",
+            "alternate": "steps",
+        },
+        "discriminator": {"kind": "pixel", "reconstruction": "lpips", "feature_size": 0, "feature_width": 1.0},
+        "train": {
+            "steps": 200_000,
+            "batch_size": 8,
+            "learning_rate": 2e-4,
+            "beta1": 0.5,
+            "beta2": 0.999,
+            "ema_decay": 0.999,
+            "ema_warmup": False,
+            "diffaug": ("color", "translation"),
+            "precision": "auto",
+            "deterministic": False,
+            "init_from": "",
+            "log_every": 100,
+            "checkpoint_every": 1000,
+            "keep_checkpoints": 2,
+            "snapshot_every": 10_000,
+        },
+        "eval": {
+            "metrics": ("fid", "precision", "recall", "density", "coverage"),
+            "fid_network": "inception",
+            "prdc_network": "vgg16",
+            "k": 5,
+            "samples": 0,
+            "seed": 0,
+            "patience": 0,
+        },
+        "pretrained_dir": "",
+    }
+    return ConfigDict(fields).lock()
+
+
+_CHOICES: dict[str, Sequence[Any]] = {
+    "data.augment": ("none", "mirror", "group"),
+    "model.size": (32, 64, 128, 256, 512, 1024),
+    "attention.kind": ("none", "efficient", "san"),
+    "attention.position": ("output", "before_sle"),
+    "attention.san_kind": ("patchwise", "pairwise"),
+    "attention.san_footprint": (3, 5, 7, 9, 11),
+    "symmetry.exact": ("", *symmetry.GROUPS),
+    "spe.similarity": ("l2", "l1", "lpips"),
+    "spe.reduction": ("mean", "sum"),
+    "spe.output": ("big", "small", "both"),
+    "spe.alternate": ("steps", "random"),
+    "discriminator.kind": ("pixel", "projected", "both"),
+    "discriminator.reconstruction": ("lpips", "pixel", "none"),
+    "discriminator.feature_size": (0, 32, 64, 128, 256),
+    "train.diffaug": AUGMENTATIONS,
+    "train.precision": ("auto", "bfloat16", "float32"),
+    "eval.metrics": METRICS,
+    "eval.fid_network": ("inception", "inception2015"),
+    "eval.prdc_network": ("vgg16", "inception", "inception2015", "dinov2"),
+}
+# Inclusive. A number not listed here may be anything from zero up.
+_RANGES: dict[str, tuple[float, float]] = {
+    "seed": (0, 2**32 - 1),
+    "data.synthetic_count": (1, 100_000),
+    "model.latent": (1, 4096),
+    "model.g_width": (1 / 128, 4),
+    "model.d_width": (1 / 128, 4),
+    "attention.heads": (1, 256),
+    "attention.key_ratio": (1 / 64, 8),
+    "attention.value_ratio": (1 / 64, 8),
+    "discriminator.feature_width": (1 / 64, 4),
+    "train.steps": (1, 10**9),
+    "train.batch_size": (2, 4096),
+    "train.beta1": (0, 0.9999),
+    "train.beta2": (0, 0.999999),
+    "train.ema_decay": (0, 0.999999),
+    "train.log_every": (1, 100_000),
+    "train.checkpoint_every": (1, 10**9),
+    "train.keep_checkpoints": (1, 10**6),
+    "eval.k": (1, 100),
+    "eval.samples": (0, 1_000_000),
+    "eval.seed": (0, 2**32 - 1),
+}
+
+
+def flatten(fields: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Values by dotted name, with lists as tuples so that a config read from JSON compares equal."""
+    flat = {}
+    for key, value in fields.items():
+        if isinstance(value, ConfigDict | Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = tuple(value) if isinstance(value, list) else value
+    return flat
+
+
+def _convert(name: str, value: Any, default: Any) -> Any:
+    """Gives a value from a file or the command line the type of the field's default."""
+    if isinstance(default, tuple):
+        if isinstance(value, str):
+            value = [word.strip("'\" ") for word in value.strip("()[]").split(",") if word.strip()]
+        items = value if isinstance(value, tuple | list) else [value]
+        return tuple(_convert(name, item, default[0]) for item in items)
+    try:
+        if isinstance(default, bool):
+            return {"true": True, "false": False, "1": True, "0": False}[str(value).lower()]
+        return type(default)(str(value))
+    except (KeyError, ValueError):
+        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[type(default)]
+        raise UserError(f"config.{name} must be {wanted}, not {value!r}.") from None
+
+
+def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
+    """A copy of the config with dotted fields replaced."""
+    known = flatten(defaults())
+    result = defaults()
+    for name, value in (flatten(config) | dict(values)).items():
+        if name not in known:
+            near = difflib.get_close_matches(name, known, n=1)
+            hint = f"did you mean config.{near[0]}?" if near else "docs/configuration.md lists them."
+            raise UserError(f"There is no setting config.{name}; {hint}")
+        result.update_from_flattened_dict({name: _convert(name, value, known[name])})
+    return result
+
+
+def parse_overrides(arguments: Sequence[str]) -> dict[str, str]:
+    """Reads `--config.FIELD=VALUE` and `--config.FIELD VALUE` arguments."""
+    values = {}
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, equals, value = argument.removeprefix("--config.").partition("=")
+        given = value if equals else next(remaining, None)
+        if not argument.startswith("--config.") or given is None:
+            raise UserError(f"Can't read the argument {argument!r}; settings are written --config.FIELD=VALUE.")
+        values[name] = given
+    return values
+
+
+def load(source: str | Path, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+    """The checked config of a file with `get_config()`, or of a built-in name such as "eattn32"."""
+    path = Path(source)
+    if not path.is_file() and path.parent in (Path(), Path("configs")):
+        path = PRESETS / f"{path.stem}.py"
+    if not path.is_file():
+        built_in = ", ".join(sorted(preset.stem for preset in PRESETS.glob("*.py")))
+        raise UserError(f"There is no config {str(source)!r}; give a file, or one of {built_in}.")
+    try:
+        config = ConfigDict(runpy.run_path(str(path))["get_config"]())
+    except Exception as error:
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
+        raise UserError(f"Can't get a config from get_config() in {path} ({cause}); correct the file.") from error
+    return validate(override(config, overrides or {}))
+
+
+def network_size(config: ConfigDict) -> int:
+    """The longer side of what the networks draw and see: half the tile's, when mirrors cut both axes."""
+    return config.model.size >> all(symmetry.mirrored_axes(config.symmetry.exact or "p1"))
+
+
+def _field_faults(config: ConfigDict) -> Iterator[str]:
+    for name, value in flatten(config).items():
+        low, high = _RANGES.get(name, (0, math.inf))
+        for item in value if isinstance(value, tuple) else [value]:
+            if name in _CHOICES and item not in _CHOICES[name]:
+                yield f"config.{name} can't be {item!r}; choose from {', '.join(map(repr, _CHOICES[name]))}."
+            elif isinstance(item, int | float) and not (math.isfinite(item) and low <= item <= high):
+                yield f"config.{name} can't be {item}; give a number from {low:,} to {high:,}."
+
+
+def _combination_faults(config: ConfigDict) -> Iterator[str]:
+    size = network_size(config)
+    levels = [level for level in (8, 16, 32, 64, 128, 256, 512, 1024) if level <= size]
+    if config.attention.kind != "none" and not (config.attention.levels and set(config.attention.levels) <= {*levels}):
+        yield f"config.attention.levels must be among this generator's levels, {', '.join(map(str, levels))}."
+    try:
+        symmetry.parse_sets(config.spe.flips)
+    except UserError as error:
+        yield f"config.spe.flips: {error}"
+    if config.eval.patience and "fid" not in config.eval.metrics:
+        yield "config.eval.patience stops on FID; add fid to config.eval.metrics."
+    if config.eval.metrics and 0 < config.eval.samples <= config.eval.k:
+        yield "config.eval.samples must be more than config.eval.k, or 0 for as many as there are real images."
+    if not config.data.source:
+        yield "config.data.source is empty; give a folder, a zip, tfds:NAME or synthetic."
+
+
+def validate(config: ConfigDict) -> ConfigDict:
+    """Returns the config, or refuses its first impossible setting."""
+    for faults in (_field_faults, _combination_faults):
+        for fault in faults(config):
+            raise UserError(fault)
+    return config

@@ -1,0 +1,191 @@
+"""Flips and wallpaper groups as pixel permutations: the one definition behind SPE, detection and exact symmetry.
+
+Functions take NumPy or JAX images shaped (..., height, width, channels) and return the same kind.
+"""
+
+import functools
+import itertools
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Int, Shaped
+
+from sp_batik_jax.errors import UserError
+
+Images = Shaped[Any, "... _ _ _"]
+
+
+class Operation(NamedTuple):
+    """An isometry of a square repeat: transpose, then flip, then shift by half a period, wrapping round."""
+
+    transpose: bool = False
+    flip_y: bool = False
+    flip_x: bool = False
+    shift_y: bool = False
+    shift_x: bool = False
+
+    def __call__(self, images: Images) -> Images:
+        xp = images.__array_namespace__()
+        if self.transpose:
+            images = xp.swapaxes(images, -3, -2)
+        for axis, flip, shift in ((-3, self.flip_y, self.shift_y), (-2, self.flip_x, self.shift_x)):
+            if flip:
+                images = xp.flip(images, axis=axis)
+            if shift:
+                images = xp.roll(images, images.shape[axis] // 2, axis=axis)
+        return images
+
+    def then(self, other: "Operation") -> "Operation":
+        """The single operation that equals this one followed by `other`."""
+        carried = self
+        if other.transpose:
+            carried = Operation(self.transpose, self.flip_x, self.flip_y, self.shift_x, self.shift_y)
+        return Operation(*(mine != theirs for mine, theirs in zip(carried, other, strict=True)))
+
+    def permutation(self, size: int) -> Int[np.ndarray, "size size"]:
+        """For each output pixel, the flat index of the input pixel that lands there."""
+        return self(np.arange(size * size, dtype=np.int32).reshape(size, size, 1))[..., 0]
+
+
+IDENTITY = Operation()
+_ABOUT_CENTRE = {
+    "h": Operation(flip_x=True),
+    "v": Operation(flip_y=True),
+    "n": Operation(transpose=True),
+    "p": Operation(transpose=True, flip_y=True, flip_x=True),
+    "r90": Operation(transpose=True, flip_y=True),
+    "r180": Operation(flip_y=True, flip_x=True),
+    "r270": Operation(transpose=True, flip_x=True),
+}
+_SHIFTS = {"x": Operation(shift_x=True), "y": Operation(shift_y=True), "xy": Operation(shift_y=True, shift_x=True)}
+FLIPS = ("h", "v", "n", "p")
+# All 31 operations but the identity. "h+y" is the flip h followed by half a period along y: a glide.
+OPERATIONS = {
+    **_ABOUT_CENTRE,
+    **_SHIFTS,
+    **{f"{a}+{b}": turn.then(shift) for a, turn in _ABOUT_CENTRE.items() for b, shift in _SHIFTS.items()},
+}
+
+# A bare name has its axes along the tile's edges, upright where there is a choice.
+_GENERATORS = {
+    "p1": "",
+    "p2": "r180",
+    "pm": "h",
+    "pm_turned": "v",
+    "pg": "h+y",
+    "pg_turned": "v+x",
+    "cm": "h xy",
+    "cm_turned": "v xy",
+    "cm_diagonal": "n",
+    "cm_antidiagonal": "p",
+    "pmm": "h v",
+    "pmg": "h v+x",
+    "pmg_turned": "v h+y",
+    "pgg": "r180 h+xy",
+    "cmm": "h v xy",
+    "cmm_diagonal": "n p",
+    "p4": "r90",
+    "p4m": "h n",
+    "p4g": "r90 h+xy",
+}
+
+
+def closure(generators: Iterable[Operation]) -> frozenset[Operation]:
+    """Every operation that the given ones combine into, with the identity."""
+    found = frozenset({IDENTITY, *generators})
+    products = frozenset(a.then(b) for a, b in itertools.product(found, repeat=2))
+    return found if products == found else closure(products)
+
+
+GROUPS = {name: closure(OPERATIONS[word] for word in words.split()) for name, words in _GENERATORS.items()}
+
+
+def group(name: str) -> frozenset[Operation]:
+    if name not in GROUPS:
+        raise UserError(f"There is no symmetry group {name!r}; choose one of {', '.join(GROUPS)}.")
+    return GROUPS[name]
+
+
+def names(operations: Iterable[Operation]) -> list[str]:
+    """The operations' names in a fixed order, without the identity."""
+    wanted = set(operations)
+    return [name for name, operation in OPERATIONS.items() if operation in wanted]
+
+
+def parse_sets(text: str) -> list[list[Operation]]:
+    """Reads SPE's operations: flips ("hv"), a group ("p4g"), or sets that take turns ("[hv,np]"). "" is no set."""
+    sets = []
+    for word in filter(None, text.replace(" ", "").strip("[]").split(",")):
+        if word in GROUPS and word != "p1":
+            sets.append([OPERATIONS[name] for name in names(GROUPS[word])])
+        elif set(word) <= set(FLIPS) and len(set(word)) == len(word):
+            sets.append([OPERATIONS[letter] for letter in word])
+        else:
+            raise UserError(f"{word!r} is neither flips out of h, v, n and p nor one of {', '.join([*GROUPS][1:])}.")
+    return sets
+
+
+def preserving(name: str) -> list[Operation]:
+    """The operations that turn any tile of this group into another tile of it: the safe augmentations."""
+    members = group(name)
+    candidates = [IDENTITY, *OPERATIONS.values()]
+    return [op for op in candidates if {op.then(g) for g in members} == {g.then(op) for g in members}]
+
+
+@functools.cache
+def representatives(name: str, size: int) -> Int[np.ndarray, "size size"]:
+    """For each pixel, the flat index of the one in its orbit that all the others copy.
+
+    It is the leftmost, then the highest; for p4m, the lower triangle of the top-left quadrant.
+    """
+    by_column = np.arange(size * size, dtype=np.int32).reshape(size, size).T[..., None]
+    first = functools.reduce(np.minimum, (op(by_column) for op in group(name)))[..., 0]
+    return first % size * size + first // size
+
+
+def copy_exact(images: Images, name: str) -> Images:
+    """Gives every orbit one value, so the symmetry holds to the last bit. Continuous only across mirrors."""
+    *batch, size, _, channels = images.shape
+    return images.reshape(*batch, size * size, channels)[..., representatives(name, size), :]
+
+
+def average(images: Images, operations: Iterable[Operation]) -> Images:
+    """The mean of floating-point images under the operations."""
+    moved = [op(images) for op in sorted(operations)]
+    return sum(moved[1:], moved[0]) / len(moved)
+
+
+def mirrored_axes(name: str) -> tuple[bool, bool]:
+    """Whether the tile's bottom half mirrors its top, and whether its right half mirrors its left."""
+    return OPERATIONS["v"] in group(name), OPERATIONS["h"] in group(name)
+
+
+def window(tiles: Images, name: str) -> Images:
+    """The smallest rectangle that the group's upright and level mirrors bound: all that the networks see."""
+    half_y, half_x = mirrored_axes(name)
+    return tiles[..., : tiles.shape[-3] >> half_y, : tiles.shape[-2] >> half_x, :]
+
+
+def unfold(windows: Images, name: str) -> Images:
+    """Mirrors windows out to whole tiles."""
+    xp = windows.__array_namespace__()
+    for axis, mirrored in zip((-3, -2), mirrored_axes(name), strict=True):
+        if mirrored:
+            windows = xp.concat([windows, xp.flip(windows, axis=axis)], axis=axis)
+    return windows
+
+
+def symmetrise(windows: Images, name: str) -> Images:
+    """Makes floating-point windows exactly symmetric without tearing them.
+
+    Copying is continuous where mirrors bound the copied region, as for p4m's triangle. The other groups have a
+    rotation, glide or shift on that boundary, so they are averaged first and the copy only removes rounding.
+    """
+    members = group(name)
+    if members == closure(members & {OPERATIONS["h"], OPERATIONS["v"]}):
+        return windows
+    if name == "p4m":  # a select, whose gradient is far cheaper than a gather's
+        xp = windows.__array_namespace__()
+        return xp.where(np.tri(windows.shape[-2], dtype=bool)[..., None], windows, OPERATIONS["n"](windows))
+    return window(copy_exact(average(unfold(windows, name), members), name), name)
