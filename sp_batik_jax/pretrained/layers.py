@@ -1,0 +1,41 @@
+"""Pieces that the frozen networks share."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from sp_batik_jax.convolution import Padding, conv
+
+Maps = Float[Array, "n _ _ _"]
+# ImageNet's channel means and deviations, for images in [-1, 1].
+_MEAN = 2 * np.array([0.485, 0.456, 0.406]) - 1
+_DEVIATION = 2 * np.array([0.229, 0.224, 0.225])
+
+
+def standardise(images: Float[Array, "n h w 3"]) -> Float[Array, "n h w 3"]:
+    """Turns images in [-1, 1] into what ImageNet classifiers expect."""
+    return ((images - _MEAN.astype(np.float32)) / _DEVIATION.astype(np.float32)).astype(images.dtype)
+
+
+def biased_conv(x: Maps, layer: tuple[Array, ...], stride: int = 1, padding: Padding = 0) -> Maps:
+    kernel, bias = layer
+    return conv(x, kernel, stride, padding) + bias.astype(x.dtype)
+
+
+def neighbours(x: Maps, stride: int, padding: int) -> list[Maps]:
+    """The nine shifted views that make up every zero-padded 3×3 window."""
+    x = jnp.pad(x, ((0, 0), (padding, padding), (padding, padding), (0, 0)))
+    n, height, width, channels = x.shape
+    return [
+        jax.lax.slice(x, (0, dy, dx, 0), (n, height - 2 + dy, width - 2 + dx, channels), (1, stride, stride, 1))
+        for dy in range(3)
+        for dx in range(3)
+    ]
+
+
+def max_pool(x: Maps, stride: int, padding: int = 0) -> Maps:
+    """3×3 pooling of maps with no negative values. Slices keep select-and-scatter out of the gradient."""
+    return functools.reduce(jnp.maximum, neighbours(x, stride, padding))
