@@ -1,0 +1,160 @@
+"""Finding the images in a folder or zip, and working through them in parallel."""
+
+import collections
+import contextlib
+import functools
+import os
+import re
+import shutil
+import sys
+import tempfile
+import unicodedata
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, TypeVar
+
+from tqdm import tqdm
+
+from sp_batik_jax import images
+from sp_batik_jax.errors import UserError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+MAX_MEMBER_BYTES = 2**30
+MAX_INNER_ZIP_BYTES = 16 * 2**30
+_LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+_OTHER_PICTURES = {".ai", ".arw", ".bmp", ".cr2", ".dng", ".eps", ".heic", ".heif", ".jxl", ".nef", ".psd", ".svg"}
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)  # RuntimeError: a password or unknown method
+
+
+class Entry(NamedTuple):
+    """One image, not yet decoded. `name` is its path inside the set, and `fetch` gives its file or its bytes."""
+
+    name: str
+    fetch: Callable[[], Path | bytes]
+
+
+def _is_litter(part: str) -> bool:
+    return part in _LITTER or (part.startswith(".") and part not in (".", ".."))
+
+
+def _printable(name: str) -> str:
+    """One spelling for accents, which macOS stores apart, and no control characters or undecodable bytes."""
+    return "".join(
+        c if c.isprintable() or (c.isspace() and c > "\x9f") else "_" for c in unicodedata.normalize("NFC", name)
+    )
+
+
+def _in_folder(root: Path) -> Iterator[Entry]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    seen = {root.resolve()}  # links may lead in circles
+    for parent, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        fresh = []
+        for folder in sorted(folders):
+            target = Path(parent, folder).resolve()
+            if not _is_litter(folder) and target not in seen:
+                seen.add(target)
+                fresh.append(folder)
+        folders[:] = fresh
+        for path in (Path(parent, file) for file in files if not _is_litter(file)):
+            yield Entry(path.relative_to(root).as_posix(), functools.partial(Path, path))
+
+
+def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    if member.file_size > MAX_MEMBER_BYTES:
+        raise images.UnreadableError(member.filename, f"it unpacks to over {MAX_MEMBER_BYTES >> 30} GB")
+    try:
+        with archive.open(member) as packed:
+            return packed.read(member.file_size + 1)
+    except _ZIP_ERRORS as error:
+        reason = "it needs a password" if member.flag_bits & 1 else "its part of the zip is damaged"
+        raise images.UnreadableError(member.filename, reason) from error
+
+
+def _in_zip(archive: zipfile.ZipFile, opened: contextlib.ExitStack, outermost: bool = True) -> Iterator[Entry]:
+    for member in archive.infolist():
+        name = member.filename.replace("\\", "/")
+        if not member.flag_bits & 0x800:  # macOS writes UTF-8 without saying so
+            with contextlib.suppress(UnicodeError):
+                name = name.encode("cp437").decode()
+        if member.is_dir() or any(map(_is_litter, name.split("/"))):
+            continue
+        # Data repositories wrap whatever was uploaded, often a zip, in a zip of their own.
+        if outermost and name.lower().endswith(".zip") and member.file_size <= MAX_INNER_ZIP_BYTES:
+            unpacked = opened.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            with archive.open(member) as packed:
+                shutil.copyfileobj(packed, unpacked)
+            inner = _in_zip(zipfile.ZipFile(unpacked), opened, outermost=False)
+            yield from (Entry(f"{name}/{entry.name}", entry.fetch) for entry in inner)
+        else:
+            yield Entry(name, functools.partial(_member, archive, member))
+
+
+def _natural(entry: Entry) -> tuple[list[str], str]:
+    """Sorts 2.png before 10.png."""
+    return [
+        part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", entry.name.casefold())
+    ], entry.name
+
+
+def _suffix(name: str) -> str:
+    return PurePosixPath(name).suffix.lower()
+
+
+@contextlib.contextmanager
+def find(path: Path) -> Iterator[list[Entry]]:
+    """The images in a folder or zip at any depth, or a single image, in an order that no file system changes."""
+    with contextlib.ExitStack() as opened:
+        if path.is_dir():
+            found = list(_in_folder(path))
+        elif not path.is_file():
+            raise UserError(f"There is no {path}; give a folder or zip of images, tfds:NAME or synthetic.")
+        elif _suffix(path.name) in images.SUFFIXES:
+            found = [Entry(path.name, functools.partial(Path, path))]
+        else:
+            try:
+                found = list(_in_zip(opened.enter_context(zipfile.ZipFile(path)), opened))
+            except _ZIP_ERRORS as error:
+                raise UserError(f"{path} is not an image or a whole zip; unpack it and give the folder.") from error
+        suffixes = collections.Counter(_suffix(entry.name) for entry in found)
+        others = ", ".join(f"{suffixes[s]:,} {s}" for s in sorted(suffixes) if s in _OTHER_PICTURES | {".zip"})
+        wanted = [Entry(_printable(name), fetch) for name, fetch in found if _suffix(name) in images.SUFFIXES]
+        if not wanted:
+            cause = f"There are no images in {path}" + (f", only {others}" if others else "")
+            raise UserError(f"{cause}; give a folder or zip with PNG, JPEG, WebP or TIFF files.")
+        if others:
+            print(f"Ignoring {others} in {path}: only PNG, JPEG, WebP and TIFF files are read.", file=sys.stderr)
+        yield sorted(wanted, key=_natural)
+
+
+def workers() -> int:
+    return min(32, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+
+
+def in_parallel(function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
+    """Results in order, under a progress bar. Only a few are ever waiting, so memory does not grow with the items."""
+
+    def results() -> Iterator[R]:
+        pool = ThreadPoolExecutor(workers())
+        waiting: collections.deque[Future[R]] = collections.deque()
+        try:
+            for item in items:
+                waiting.append(pool.submit(function, item))
+                if len(waiting) > 4 * workers():
+                    yield waiting.popleft().result()
+            yield from (future.result() for future in waiting)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    yield from tqdm(results(), label, len(items), leave=False, unit=" images", delay=0.5, disable=None)
+
+
+def listed(names: Iterable[str], most: int) -> str:
+    names = list(names)
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
