@@ -1,11 +1,13 @@
 """Reading, resizing and writing images. On the host an image is uint8 sRGB, shaped (height, width, 3)."""
 
+import contextlib
 import io
 import logging
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyvips
@@ -20,6 +22,7 @@ SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", 
 MAX_PIXELS = 300_000_000
 # Sides that differ by this share or less are a rounding of a square, and are resized as one.
 SQUARE_TOLERANCE = 0.01
+SEAM_LIMIT = 2.0
 
 pyvips.cache_set_max(0)  # each file is read once, so the cache would only hold memory
 logging.getLogger("pyvips").setLevel(logging.ERROR)  # it warns of every unknown TIFF tag
@@ -43,17 +46,30 @@ def _name(source: Path | bytes) -> str:
     return "the image" if isinstance(source, bytes) else str(source)
 
 
-def decode(source: Path | bytes, longest: int = 10_000_000) -> Picture:
-    """The image upright, in sRGB and on white, shrunk while it loads if a side is over `longest`."""
+@contextlib.contextmanager
+def _opened(source: Path | bytes) -> Iterator[tuple[Any, Any]]:
+    """The file as a libvips source, since a file name's square brackets would be taken for options, and its header."""
     if isinstance(source, Path) and not source.is_file():
         raise UnreadableError(_name(source), "there is no such file")
     try:
-        # A Source, since libvips would take square brackets in a file name for options.
-        opener = pyvips.Source
-        stream = (
-            opener.new_from_memory(source) if isinstance(source, bytes) else opener.new_from_file(os.fsencode(source))
-        )
-        header = pyvips.Image.new_from_source(stream, "")
+        if isinstance(source, bytes):
+            stream = pyvips.Source.new_from_memory(source)
+        else:
+            stream = pyvips.Source.new_from_file(os.fsencode(source))
+        yield stream, pyvips.Image.new_from_source(stream, "")
+    except pyvips.Error as error:
+        raise UnreadableError(_name(source), "it is damaged, cut short or not an image") from error
+
+
+def count_pixels(source: Path | bytes) -> int:
+    """From the header alone."""
+    with _opened(source) as (_, header):
+        return header.width * header.height
+
+
+def decode(source: Path | bytes, longest: int = 10_000_000) -> Picture:
+    """The image upright, in sRGB and on white, shrunk while it loads if a side is over `longest`."""
+    with _opened(source) as (stream, header):
         if header.width * header.height > MAX_PIXELS:
             size = f"{header.width}×{header.height}"
             raise UnreadableError(_name(source), f"{size} is over the limit of {MAX_PIXELS // 10**6} megapixels")
@@ -65,8 +81,6 @@ def decode(source: Path | bytes, longest: int = 10_000_000) -> Picture:
         if image.hasalpha():
             image = image[:4].flatten(background=255)
         return image.numpy().reshape(image.height, image.width, 3)
-    except pyvips.Error as error:
-        raise UnreadableError(_name(source), "it is damaged, cut short or not an image") from error
 
 
 def read(source: Path | bytes, size: int | None = None) -> Picture:
@@ -90,12 +104,12 @@ def seam(image: Picture) -> float:
     jumps = []
     for lines in (image, image.swapaxes(0, 1)):
         before, across, after = np.abs(np.diff(lines[[-2, -1, 0, 1]].astype(np.int16), axis=0)).mean(axis=(1, 2))
-        jumps.append(across - 2 * max(before, after))
+        jumps.append(across - 1.5 * max(before, after))
     return max(0.0, float(max(jumps)))
 
 
 def is_seamless(image: Picture) -> bool:
-    return seam(image) < 2
+    return seam(image) < SEAM_LIMIT
 
 
 def resize(image: Picture, size: int | tuple[int, int], wrap: bool = False) -> Picture:
@@ -112,6 +126,12 @@ def resize(image: Picture, size: int | tuple[int, int], wrap: bool = False) -> P
     padded = np.pad(image, ((top, top), (left, left), (0, 0)), mode="wrap") if wrap else image
     box = (left, top, left + width, top + height)
     return np.array(Image.fromarray(padded).resize(target[::-1], Image.Resampling.BILINEAR, box))
+
+
+def fit(image: Picture, longest: int) -> Picture:
+    """Resizes, keeping the proportions, so that the longer side is `longest`."""
+    height, width = (max(1, round(side * longest / max(image.shape[:2]))) for side in image.shape[:2])
+    return resize(image, (height, width))
 
 
 def encode_png(image: Picture, text: Mapping[str, str] | None = None) -> bytes:

@@ -8,6 +8,7 @@ import re
 import shutil
 import sys
 import tempfile
+import threading
 import unicodedata
 import zipfile
 import zlib
@@ -26,6 +27,9 @@ R = TypeVar("R")
 
 MAX_MEMBER_BYTES = 2**30
 MAX_INNER_ZIP_BYTES = 16 * 2**30
+# However many cores there are, only two images this large are in memory at once.
+_LARGE_PIXELS = 25_000_000
+_LARGE_IMAGES = threading.Semaphore(2)
 _LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
 _OTHER_PICTURES = {".ai", ".arw", ".bmp", ".cr2", ".dng", ".eps", ".heic", ".heif", ".jxl", ".nef", ".psd", ".svg"}
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)  # RuntimeError: a password or unknown method
@@ -37,9 +41,16 @@ class Entry(NamedTuple):
     name: str
     fetch: Callable[[], Path | bytes]
 
+    @contextlib.contextmanager
+    def decoded(self, size: int | None = None) -> Iterator[images.Picture]:
+        file = self.fetch()
+        with _LARGE_IMAGES if images.count_pixels(file) > _LARGE_PIXELS else contextlib.nullcontext():
+            yield images.read(file, size)
+
 
 def _is_litter(part: str) -> bool:
-    return part in _LITTER or (part.startswith(".") and part not in (".", ".."))
+    """System files, hidden ones, and the contact sheets that `generate` writes beside its tiles."""
+    return part in _LITTER or (part.startswith((".", "contact-sheet-")) and part not in (".", ".."))
 
 
 def _printable(name: str) -> str:
@@ -158,3 +169,10 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], label: str) -> I
 def listed(names: Iterable[str], most: int) -> str:
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def refuse_inside(out: Path, source: str) -> None:
+    """What is written inside a source would be read as part of it from then on."""
+    folder = Path(source).expanduser()
+    if folder.is_dir() and out.resolve().is_relative_to(folder.resolve()):
+        raise UserError(f"{out} is inside the source, which is never written to; choose an --out elsewhere.")

@@ -72,20 +72,24 @@ def entries(source: str, synthetic_count: int = 1216) -> Iterator[Sequence[Entry
 def _decoded(found: Sequence[Entry], size: int, source: str) -> Iterator[Picture]:
     """Yields the images until one is unusable, then checks the rest so that all can be named at once."""
 
-    def read(entry: Entry) -> Picture | images.UnreadableError | images.NotSquareError:
-        try:
-            return images.read(entry.fetch(), size)
-        except (images.UnreadableError, images.NotSquareError) as error:
-            return error
+    broken: dict[str, list[str]] = collections.defaultdict(list)
+    oblong: list[str] = []
 
-    broken, oblong = collections.defaultdict(list), []
+    def read(entry: Entry) -> Picture | tuple[bool, str]:
+        try:
+            with entry.decoded(size) as image:
+                return image
+        except (images.UnreadableError, images.NotSquareError) as error:
+            return isinstance(error, images.NotSquareError), error.reason
+
     for entry, result in zip(found, listing.in_parallel(read, found, "Decoding"), strict=True):
-        if isinstance(result, images.UnreadableError):
-            broken[result.reason].append(entry.name)
-        elif isinstance(result, images.NotSquareError):
-            oblong.append(f"{entry.name} ({result.reason})")
-        elif not broken and not oblong:
-            yield result
+        match result:
+            case (True, shape):
+                oblong.append(f"{entry.name} ({shape})")
+            case (False, reason):
+                broken[reason].append(entry.name)
+            case np.ndarray() if not broken and not oblong:
+                yield result
     faults = [
         f"can't read {listing.listed(names, 500)} ({reason}): remove or replace" for reason, names in broken.items()
     ]

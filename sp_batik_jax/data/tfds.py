@@ -1,0 +1,89 @@
+"""Image sets from TensorFlow Datasets, read without TensorFlow."""
+
+import contextlib
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import tensorflow_datasets as tfds
+
+import tfds_itb_mbatik  # noqa: F401 (registers itb_mbatik)
+from sp_batik_jax.data.listing import Entry
+from sp_batik_jax.errors import UserError
+
+_FORMAT = "parquet" if sys.platform == "win32" else "array_record"  # which has no Windows build
+_INSTEAD = "or run without it: --config.data.source=synthetic"
+
+
+def _prepared(name: str) -> Any:
+    try:
+        builder = tfds.builder(name)
+        if not builder.is_prepared():
+            if not sys.stderr.isatty():
+                tfds.disable_progress_bar()
+            with contextlib.redirect_stdout(sys.stderr):  # stdout may be JSON
+                builder.download_and_prepare(
+                    file_format=_FORMAT, download_config=tfds.download.DownloadConfig(try_download_gcs=False)
+                )
+    except UserError:
+        raise
+    except tfds.core.DatasetNotFoundError as error:
+        raise UserError(f"TFDS has no data set {name!r}; check the name in its catalogue, {_INSTEAD}") from error
+    except Exception as error:  # each builder fails in its own way
+        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+        raise UserError(f"TFDS can't prepare {name} ({cause}); prepare it with `tfds build`, {_INSTEAD}") from error
+    return builder
+
+
+def _span(path: Path, start: int, length: int) -> bytes:
+    with path.open("rb") as file:
+        file.seek(start)
+        return file.read(length)
+
+
+def _tfrecords(path: Path) -> Iterator[Callable[[], bytes]]:
+    """A record is an 8-byte length, a 4-byte checksum, the data and another checksum."""
+    with path.open("rb") as file:
+        while header := file.read(12):
+            length = int.from_bytes(header[:8], "little")
+            yield functools.partial(_span, path, file.tell(), length)
+            file.seek(length + 4, os.SEEK_CUR)
+
+
+def _records(builder: Any, split: str) -> list[Callable[[], bytes]]:
+    """A reader for each serialised example. `data_source` can't open sets that TensorFlow prepared."""
+    if builder.info.file_format == tfds.core.FileFormat.TFRECORD:
+        return [read for path in builder.info.splits[split].filepaths for read in _tfrecords(Path(path))]
+    source = builder.as_data_source(split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES)
+    lock = threading.Lock()
+
+    def read(index: int) -> bytes:
+        with lock:
+            return bytes(source[index])
+
+    return [functools.partial(read, index) for index in range(len(source))]
+
+
+def entries(name: str) -> list[Entry]:
+    """The images of a set's `train` split, or of all its splits if it has none. Prepares the set on first use."""
+    builder = _prepared(name)
+    features = builder.info.features
+    keys = [key for key, feature in features.items() if isinstance(feature, tfds.features.Image)]
+    if not keys:
+        raise UserError(f"tfds:{name} has no images, only {', '.join(features)}; choose an image set.")
+    key = "image" if "image" in keys else keys[0]
+    undecoded = {image: tfds.decode.SkipDecoding() for image in keys}
+
+    def image_file(read: Callable[[], bytes]) -> bytes:
+        return bytes(features.deserialize_example_np(read(), decoders=undecoded)[key])
+
+    splits = ["train"] if "train" in builder.info.splits else list(builder.info.splits)
+    return [
+        Entry(f"{split}-{index}", functools.partial(image_file, read))
+        for split in splits
+        for index, read in enumerate(_records(builder, split))
+    ]
