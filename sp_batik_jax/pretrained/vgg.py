@@ -47,10 +47,10 @@ def stages(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
     return outputs
 
 
-def features(weights: Weights, images: Float[Array, "n 224 224 3"]) -> Float[Array, "n 4096"]:
-    """fc2 after its ReLU."""
+def head(weights: Weights, last_stage: Float[Array, "n 14 14 512"]) -> Float[Array, "n 4096"]:
+    """fc2 after its ReLU, from the last stage of 224 px images."""
     # Channels go first here, so that the 411 MB matrix is used as stored.
-    x = _halve(stages(weights, images)[-1]).transpose(0, 3, 1, 2).reshape(len(images), -1)
+    x = _halve(last_stage).transpose(0, 3, 1, 2).reshape(len(last_stage), -1)
     for matrix, bias in (weights["fc1"], weights["fc2"]):
         x = jax.nn.relu(x @ matrix.astype(x.dtype).T + bias.astype(x.dtype))
     return x

@@ -35,10 +35,14 @@ def locate(source: Source, folder: str = "") -> Path:
                 f"{path} is missing; fetch it with `hf download {source.repo} {FILE} --local-dir {path.parent}`."
             )
         return path
-    import huggingface_hub
+    import huggingface_hub as hub
 
+    if isinstance(cached := hub.try_to_load_from_cache(source.repo, FILE, revision=source.revision), str):
+        return Path(cached)
     try:
-        return Path(huggingface_hub.hf_hub_download(source.repo, FILE, revision=source.revision))
+        # With no network this fails at once, where the download would retry for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(source.repo, FILE, revision=source.revision))
+        return Path(hub.hf_hub_download(source.repo, FILE, revision=source.revision))
     except Exception as error:  # the hub passes on the errors of whichever HTTP client its version uses
         raise UserError(
             f"Can't download {source.repo} from huggingface.co ({type(error).__name__}); check the network and the "

@@ -36,3 +36,14 @@ def imagenet():
     from torchvision.transforms.functional import normalize
 
     return lambda images: normalize((images + 1) / 2, (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+@pytest.fixture(scope="session")
+def their_vgg():
+    import timm
+    import torch
+
+    with torch.device("meta"):
+        model = timm.create_model("vgg16.tv_in1k")
+    model.load_state_dict(timm.models.load_state_dict_from_hf("timm/vgg16.tv_in1k"), assign=True)
+    return model.eval().requires_grad_(False)

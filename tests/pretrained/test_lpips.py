@@ -5,19 +5,10 @@ import jax.numpy as jnp
 import lpips as their_lpips
 import numpy as np
 import pytest
-import timm
 import torch
 import torchvision
 
-from sp_batik_jax.pretrained import lpips, vgg
-
-
-@pytest.fixture(scope="module")
-def their_vgg():
-    with torch.device("meta"):
-        model = timm.create_model("vgg16.tv_in1k")
-    model.load_state_dict(timm.models.load_state_dict_from_hf(vgg.SOURCE.repo), assign=True)
-    return model.eval().requires_grad_(False)
+from sp_batik_jax.pretrained import lpips
 
 
 @pytest.fixture(scope="module")
@@ -31,12 +22,6 @@ def total(weights, a, b):
 
 
 value_and_grad = jax.jit(jax.grad(total, argnums=1, has_aux=True))
-
-
-def test_fc2_equals_timms(their_vgg, pictures, imagenet, error):
-    ours, theirs = pictures(1, 224, 224)
-    expected = their_vgg.forward_head(their_vgg.forward_features(imagenet(theirs)), pre_logits=True)
-    assert error(jax.jit(vgg.features)(vgg.load(), ours), expected) < 1e-4
 
 
 def test_lpips_and_its_gradient_equal_the_packages(weights, their_vgg, pictures, error, monkeypatch):

@@ -1,0 +1,51 @@
+"""Whether samples copy the training images: a picture to look at, and a comparison with held-out designs."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from sp_batik_jax import images
+from sp_batik_jax.metrics.features import Stack
+from sp_batik_jax.metrics.samples import Samples
+
+SHEET_PAIRS = 32
+_PAIRS_ACROSS = 4
+_LARGEST_TILE = 256
+
+
+class Nearest(NamedTuple):
+    """For each sample, the distance to its nearest training image, and which that is."""
+
+    distances: np.ndarray
+    indices: np.ndarray
+
+    def closest(self, count: int = SHEET_PAIRS) -> list[int]:
+        return self.distances.argsort(kind="stable")[:count].tolist()
+
+
+def memorisation(samples: Float[np.ndarray, " _"], held_out: Float[np.ndarray, " _"]) -> dict[str, float]:
+    """Compares two sets of distances to the nearest training image.
+
+    A model as original as new designs has a ratio of 1 and a share of 0.05. The share catches copying by a few
+    samples, which leaves the medians alone.
+    """
+    ours, theirs = float(np.median(samples)), float(np.median(held_out))
+    return {
+        "sample_distance": ours,
+        "held_out_distance": theirs,
+        "ratio": ours / theirs,
+        "close_share": float((samples < np.quantile(held_out, 0.05)).mean()),
+        "held_out": len(held_out),
+    }
+
+
+def sheet(samples: Samples, reals: Stack, nearest: Nearest) -> images.Picture:
+    """The samples closest to the training set, closest first, each with its nearest training image on its right."""
+    chosen = nearest.closest()
+    side = min(reals.shape[1], _LARGEST_TILE)
+    pairs = [
+        images.sheet([images.resize(tile, side) for tile in (sample, np.asarray(reals[index]))], columns=2, gap=1)
+        for sample, index in zip(np.concat(list(samples.draw(chosen))), nearest.indices[chosen], strict=True)
+    ]
+    return images.sheet(pairs, columns=min(_PAIRS_ACROSS, len(pairs)), gap=12)

@@ -1,0 +1,135 @@
+"""Scoring samples against one set of real images: built once, then called at each checkpoint."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.metrics import copies, distances, extractors, features, neighbours, pixels, samples
+from sp_batik_jax.metrics.features import Stack
+from sp_batik_jax.metrics.samples import Samples
+
+VERSION = 1
+PRDC = ("precision", "recall", "density", "coverage")
+
+
+class Assessment(NamedTuple):
+    scores: dict[str, Any]
+    nearest: copies.Nearest | None
+
+
+def networks(settings: ConfigDict) -> dict[str, str]:
+    """The extractor of each metric that config.eval asks for."""
+    every = {"fid": settings.fid_network, "kid": settings.fid_network, "fd_dino": "dinov2"}
+    every |= dict.fromkeys(PRDC, settings.prdc_network)
+    return {metric: network for metric, network in every.items() if metric in settings.metrics}
+
+
+def _unseen(held_out: Stack, reals: Stack) -> Stack:
+    seen = set(features.digests(reals))
+    fresh = [digest not in seen for digest in features.digests(held_out)]
+    if not any(fresh):
+        raise UserError("Every held-out image is also a training image; give designs that the model never saw.")
+    return held_out if all(fresh) else held_out[fresh]
+
+
+class Evaluator:
+    """Loads only the extractors that the metrics need, and runs each once however many metrics share it."""
+
+    def __init__(
+        self, reals: Stack, settings: ConfigDict, pretrained_dir: str = "", held_out: Stack | None = None
+    ) -> None:
+        self.reals, self.k, self.seed = reals, settings.k, settings.seed
+        self.count = settings.samples or len(reals)
+        self._networks = networks(settings)
+        self._require_enough(len(reals), "real images")
+        self._require_enough(self.count, "samples")
+        self._held_out = None if held_out is None else _unseen(held_out, reals)
+        used = list(dict.fromkeys(self._networks.values()))
+        if held_out is not None and not used:
+            raise UserError("The memorisation check needs a network's features; ask for at least one metric.")
+        # Copies are sought with DINOv2 where it runs anyway, and else with the last network that does.
+        self._copy_network = "dinov2" if "dinov2" in used else next(reversed(used), "")
+        self._extractors = {name: extractors.load(name, pretrained_dir) for name in used}
+
+    def _require_enough(self, count: int, what: str) -> None:
+        if self._networks.keys() & PRDC and count <= self.k:
+            raise UserError(
+                f"Precision, recall, density and coverage need more than k = {self.k} {what}, and there are {count}; "
+                "give more, lower --config.eval.k, or leave them out of --config.eval.metrics."
+            )
+        if self._networks and count < 2:
+            raise UserError(f"Scores need at least two {what}; give more, or pass --config.eval.metrics= for none.")
+
+    @functools.cached_property
+    def _real_features(self) -> dict[str, np.ndarray]:
+        return features.cached(self._extractors, self.reals, "Real features") if self._extractors else {}
+
+    @functools.cached_property
+    def _real_gaussians(self) -> dict[str, distances.Gaussian]:
+        asked = [metric for metric in ("fid", "fd_dino") if metric in self._networks]
+        return {metric: distances.fit(self._real_features[self._networks[metric]]) for metric in asked}
+
+    @functools.cached_property
+    def _real_errors(self) -> dict[str, Any]:
+        rows = features.extract({"": pixels.errors}, features.chunks(self.reals), len(self.reals), "Real tiles")
+        return {f"real_{name}": value for name, value in pixels.summary(rows[""]).items()}
+
+    @functools.cached_property
+    def _held_out_distances(self) -> np.ndarray | None:
+        if self._held_out is None:
+            return None
+        name = self._copy_network
+        found = features.cached({name: self._extractors[name]}, self._held_out, "Held-out features")
+        return neighbours.nearest(found[name], self._real_features[name])[0]
+
+    def _metrics(self, fakes: Mapping[str, np.ndarray]) -> dict[str, float]:
+        both = {metric: (self._real_features[name], fakes[name]) for metric, name in self._networks.items()}
+        values = {
+            metric: distances.frechet(gaussian, distances.fit(both[metric][1]))
+            for metric, gaussian in self._real_gaussians.items()
+        }
+        if "kid" in both:
+            values["kid"] = distances.kernel(*both["kid"])
+        if asked := [metric for metric in PRDC if metric in both]:
+            values |= neighbours.prdc(*both[asked[0]], self.k)
+        return {metric: values[metric] for metric in self._networks}
+
+    def _measure(self, drawn: Samples) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        count = len(drawn.names)
+        self._require_enough(count, "samples")
+        functions = self._extractors | {"pixels": pixels.errors}
+        rows = features.extract(functions, drawn.draw(range(count)), count, "Scoring")
+        provenance = {
+            "version": VERSION,
+            "samples": count,
+            "reals": len(self.reals),
+            "size": self.reals.shape[1],
+            "seed": drawn.seed,
+            "k": self.k,
+            "mirror": drawn.mirror,
+            "extractors": {metric: extractors.EXTRACTORS[name].description for metric, name in self._networks.items()},
+        }
+        return self._metrics(rows) | pixels.summary(rows["pixels"]) | provenance, rows
+
+    def samples(self, model: Any) -> Samples:
+        return samples.of_model(model, self.count, self.seed)
+
+    def score(self, model: Any) -> dict[str, Any]:
+        """The metrics of a `patterns.model.Model`, its symmetry and seam errors, and how they were got."""
+        return self._measure(self.samples(model))[0]
+
+    def assess(self, drawn: Samples) -> Assessment:
+        """As `score`, with the real images' own errors to compare with, and the checks for copying."""
+        scores, rows = self._measure(drawn)
+        scores |= self._real_errors
+        if not (name := self._copy_network):
+            return Assessment(scores, None)
+        nearest = copies.Nearest(*neighbours.nearest(rows[name], self._real_features[name]))
+        scores["extractors"]["copies"] = extractors.EXTRACTORS[name].description
+        if self._held_out_distances is not None:
+            scores["memorisation"] = copies.memorisation(nearest.distances, self._held_out_distances)
+        return Assessment(scores, nearest)

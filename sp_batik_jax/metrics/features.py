@@ -1,0 +1,97 @@
+"""Running functions over a stream of images in batches of one shape, and remembering real images' features."""
+
+import collections
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, UInt8
+from tqdm import tqdm
+
+from sp_batik_jax import files
+from sp_batik_jax.metrics import extractors
+
+Stack = UInt8[np.ndarray, "_ _ _ 3"]
+CACHE_VERSION = 1
+# Batches that the device may be ahead by: enough to keep it busy, few enough to bound its memory.
+_IN_FLIGHT = 4
+
+
+def batch_size() -> int:
+    return 8 if jax.default_backend() == "cpu" else 32
+
+
+def chunks(images: Stack) -> Iterator[Array]:
+    size = batch_size()
+    return (jax.device_put(np.asarray(images[start : start + size])) for start in range(0, len(images), size))
+
+
+def _even(batches: Iterable[Array], size: int) -> Iterator[Array]:
+    """The same images in batches of `size`, the last filled with black, so that each network compiles once."""
+    held = None
+    for batch in batches:
+        held = batch if held is None else jnp.concat([held, batch])
+        while held is not None and len(held) >= size:
+            full, held = (held, None) if len(held) == size else jnp.split(held, [size])
+            yield full
+    if held is not None:
+        yield jnp.pad(held, ((0, size - len(held)), (0, 0), (0, 0), (0, 0)))
+
+
+def extract(
+    functions: Mapping[str, Callable[[Array], Array]], batches: Iterable[Array], count: int, label: str
+) -> dict[str, np.ndarray]:
+    """Each function's row for each of the `count` images. Only those rows leave the device."""
+    size = min(batch_size(), count)
+    rows: dict[str, np.ndarray] = {}
+    waiting: collections.deque[tuple[int, dict[str, Array]]] = collections.deque()
+    with tqdm(total=count, desc=label, unit="image", leave=False, delay=2, disable=None) as progress:
+
+        def collect() -> None:
+            start, results = waiting.popleft()
+            for name, result in jax.device_get(results).items():
+                if name not in rows:
+                    rows[name] = np.empty((count, result.shape[1]), np.float32)
+                rows[name][start : start + size] = result[: count - start]
+            progress.update(min(size, count - start))
+
+        for index, batch in enumerate(_even(batches, size)):
+            waiting.append((index * size, {name: function(batch) for name, function in functions.items()}))
+            if len(waiting) > _IN_FLIGHT:
+                collect()
+        while waiting:
+            collect()
+    return rows
+
+
+def digests(images: Stack) -> list[bytes]:
+    return [hashlib.sha256(np.ascontiguousarray(image).data).digest() for image in images]
+
+
+def _cache_path(pixels: bytes, network: str) -> Path:
+    # Devices round differently, and reals must be treated exactly as the samples are.
+    recipe = f"{CACHE_VERSION} {extractors.EXTRACTORS[network].description} {jax.devices()[0].device_kind}"
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "sp-batik-jax" / "features"
+    return folder / f"{network}-{hashlib.sha256(pixels + recipe.encode()).hexdigest()[:32]}.npz"
+
+
+def cached(networks: Mapping[str, Callable[[Array], Array]], images: Stack, label: str) -> dict[str, np.ndarray]:
+    """The images' features under each named extractor, kept on disk under a hash of the pixels."""
+    pixels = b"".join(digests(images))
+    paths = {name: _cache_path(pixels, name) for name in networks}
+    found = {}
+    for name, path in paths.items():
+        # Whatever is wrong with an entry (its checksum covers the rest), computing it again puts it right.
+        with contextlib.suppress(Exception), path.open("rb") as file:
+            found[name] = np.load(file)["features"]
+    missing = {name: network for name, network in networks.items() if name not in found}
+    computed = extract(missing, chunks(images), len(images), label) if missing else {}
+    for name, features in computed.items():
+        with contextlib.suppress(OSError), files.atomic(paths[name]) as scratch:  # a read-only home only costs time
+            np.savez(scratch, features=features)
+    return found | computed

@@ -1,0 +1,43 @@
+"""The images being scored, whether a model draws them or a folder holds them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+from jaxtyping import Array
+
+from sp_batik_jax import symmetry
+from sp_batik_jax.metrics import features
+from sp_batik_jax.metrics.features import Stack
+
+_mirrored = jax.jit(symmetry.copy_exact, static_argnums=1)
+
+
+class Samples(NamedTuple):
+    """`draw` gives the samples at some indices as uint8 batches on the device, so that they are never all in memory."""
+
+    names: Sequence[str]
+    draw: Callable[[Sequence[int]], Iterable[Array]]
+    seed: int | None = None
+    mirror: str = ""
+
+    def mirrored(self, group: str) -> "Samples":
+        """The same samples with the group's symmetry copied onto them afterwards; "" leaves them as they are."""
+        if not group:
+            return self
+        symmetry.group(group)
+        return self._replace(draw=lambda at: (_mirrored(batch, group) for batch in self.draw(at)), mirror=group)
+
+
+def of_model(model: Any, count: int, seed: int) -> Samples:
+    """Seed 0 takes the model's seeds from 0 to count − 1, seed 1 the next `count`, and so on."""
+    seeds = [(seed * count + index) % 2**32 for index in range(count)]
+    return Samples([f"seed {each}" for each in seeds], lambda at: model.batches([seeds[i] for i in at]), seed)
+
+
+def of_images(images: Stack, names: Sequence[str]) -> Samples:
+    def draw(at: Sequence[int]) -> Iterable[Array]:
+        size = features.batch_size()
+        return (jax.device_put(images[list(at[start : start + size])]) for start in range(0, len(at), size))
+
+    return Samples(names, draw)
