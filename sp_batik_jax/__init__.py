@@ -1,0 +1,16 @@
+"""SP-BatikGAN in JAX. `load("runs/quickstart").generate(range(16))` gives uint8 tiles."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from sp_batik_jax.patterns.model import Model as _Model
+else:
+    _Model = Any
+
+
+def load(path: str | Path, step: int | str | None = None) -> _Model:
+    """The generator of a run folder or an exported model; `step` is "best", "latest" or a number."""
+    from sp_batik_jax.patterns import model  # here, so that importing the package does not import JAX
+
+    return model.load(path, step)

@@ -87,7 +87,7 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "data.augment": ("none", "mirror", "group"),
     "model.size": (32, 64, 128, 256, 512, 1024),
     "attention.kind": ("none", "efficient", "san"),
-    "attention.position": ("output", "before_sle"),
+    "attention.position": ("output", "main_path"),
     "attention.san_kind": ("patchwise", "pairwise"),
     "attention.san_footprint": (3, 5, 7, 9, 11),
     "symmetry.exact": ("", *symmetry.GROUPS),

@@ -126,9 +126,8 @@ def parse_sets(text: str) -> list[list[Operation]]:
     return sets
 
 
-def preserving(name: str) -> list[Operation]:
+def preserving(members: frozenset[Operation]) -> list[Operation]:
     """The operations that turn any tile of this group into another tile of it: the safe augmentations."""
-    members = group(name)
     candidates = [IDENTITY, *OPERATIONS.values()]
     return [op for op in candidates if {op.then(g) for g in members} == {g.then(op) for g in members}]
 

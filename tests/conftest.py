@@ -7,6 +7,11 @@ import pytest
 from jaxtyping import install_import_hook
 
 ROOT = Path(__file__).parent.parent
+# No test may reach for the real archive, or touch the user's prepared data sets.
+os.environ["ITB_MBATIK_URL"] = ""
+os.environ["TFDS_DATA_DIR"] = str(ROOT / ".pytest_cache" / "tfds")
+# Tests, and the processes they start, share compiled programs.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / "xla"))
 # Shape annotations are enforced while the tests run.
 install_import_hook("sp_batik_jax", "beartype.beartype")
 
@@ -43,3 +48,37 @@ def spawn():
         )
 
     return start
+
+
+@pytest.fixture(scope="session")
+def tiny_overrides():
+    """Shrinks any config to a toy that needs no download. Tests that share it share its compiled step."""
+    return {
+        "data.source": "synthetic",
+        "data.synthetic_count": 16,
+        "model.size": 32,
+        "model.latent": 16,
+        "model.g_width": 1 / 16,
+        "model.d_width": 1 / 32,
+        "discriminator.reconstruction": "pixel",
+        "train.batch_size": 4,
+        "train.steps": 6,
+        "train.log_every": 2,
+        "train.checkpoint_every": 3,
+        "eval.metrics": "",
+    }
+
+
+@pytest.fixture(scope="session")
+def tiny_config(tiny_overrides):
+    from sp_batik_jax import config
+
+    return config.load("quickstart", tiny_overrides)
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tiny_config, tmp_path_factory):
+    """The folder of a finished p4m run at 32 px, with checkpoints 3 and 6. Copy it before changing it."""
+    from sp_batik_jax.training import loop
+
+    return loop.train(tiny_config, tmp_path_factory.mktemp("tiny") / "run").path

@@ -1,0 +1,1 @@
+"""The generator and the discriminators, as Flax modules with plain fields."""

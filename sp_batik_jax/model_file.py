@@ -1,0 +1,67 @@
+"""A generator as one self-describing safetensors file: a run's snapshots, and exported models."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+from ml_collections import ConfigDict
+
+from sp_batik_jax import config as configs
+from sp_batik_jax import files
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.networks.spectral import Singular, Tree
+
+FORMAT = 1
+_KEY = "sp_batik_jax"
+# Only what builds the generator is stored, so a shared model tells nothing about its maker's folders.
+_ARCHITECTURE = ("model.", "attention.", "symmetry.")
+
+
+class Snapshot(NamedTuple):
+    """An EMA generator with the spectral-norm vectors and BN statistics that belong to its weights."""
+
+    config: ConfigDict
+    step: int
+    params: Tree
+    singulars: Tree
+    batch_stats: Tree
+
+
+def architecture(config: ConfigDict) -> dict[str, Any]:
+    return {name: value for name, value in configs.flatten(config).items() if name.startswith(_ARCHITECTURE)}
+
+
+def tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
+    singulars = unflatten_dict({path: each._asdict() for path, each in flatten_dict(snapshot.singulars).items()})
+    tree = {"params": snapshot.params, "singulars": singulars, "batch_stats": snapshot.batch_stats}
+    return {name: np.asarray(value, order="C") for name, value in flatten_dict(tree, sep="/").items()}
+
+
+def encode(snapshot: Snapshot) -> bytes:
+    header = {"format": FORMAT, "step": snapshot.step, "config": architecture(snapshot.config)}
+    return safetensors.numpy.save(tensors(snapshot), {_KEY: json.dumps(header)})
+
+
+def write(path: Path, snapshot: Snapshot) -> None:
+    files.write(path, encode(snapshot))
+
+
+def read(path: Path) -> Snapshot:
+    try:
+        with safetensors.safe_open(path, "numpy") as stored:
+            header = json.loads((stored.metadata() or {})[_KEY])
+            if header["format"] > FORMAT:
+                raise UserError(f"{path} is in model format {header['format']}; upgrade sp-batik-jax to open it.")
+            tree = unflatten_dict({name: stored.get_tensor(name) for name in stored.keys()}, sep="/")  # noqa: SIM118
+        vectors = flatten_dict(tree["singulars"], is_leaf=lambda _, node: "sigma" in node)
+        singulars = unflatten_dict({name: Singular(**each) for name, each in vectors.items()})
+        config = configs.validate(configs.override(configs.defaults(), header["config"]))
+        return Snapshot(config, header["step"], tree["params"], singulars, tree["batch_stats"])
+    except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise UserError(
+            f"{path} is damaged or is not a model of ours; give a run folder, another --step, or a file from `export`."
+        ) from error

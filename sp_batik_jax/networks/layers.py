@@ -1,0 +1,127 @@
+"""FastGAN's building blocks. Each computes in its input's dtype; parameters and statistics are float32."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from sp_batik_jax.convolution import ZEROS, Edges, edge_conv, up_conv
+
+Features = Float[Array, "_ _ _ _"]
+INIT_STD = 0.02
+BN_EPSILON = 1e-5
+
+
+def scaled(channels: int, width: float) -> int:
+    return max(4, round(channels * width))
+
+
+def leaky_relu(x: Features) -> Features:
+    return nn.leaky_relu(x, 0.2)
+
+
+def glu(x: Features) -> Features:
+    value, gate = jnp.split(x, 2, axis=-1)
+    return value * nn.sigmoid(gate)
+
+
+def average_pool(x: Features, factor: int) -> Features:
+    n, h, w, c = x.shape
+    return x.reshape(n, h // factor, factor, w // factor, factor, c).mean((2, 4))
+
+
+def declare_kernel(
+    module: nn.Module, shape: tuple[int, ...], std: float = INIT_STD, spectral: bool = True
+) -> Float[Array, "kh kw cin cout"]:
+    """A module's kernel. One with a "spectral" vector is divided by its norm before it gets here: see spectral.py."""
+    if spectral and module.is_initializing():
+        module.put_variable("spectral", "kernel", jax.random.normal(module.make_rng("params"), shape[-1:]))
+    return module.param("kernel", nn.initializers.normal(std), shape)
+
+
+class Conv(nn.Module):
+    """conv size/stride/padding, optionally after nearest-neighbour ×2."""
+
+    features: int
+    size: int | tuple[int, int] = 1
+    stride: int = 1
+    padding: int = 0
+    up: bool = False
+    edges: Edges = ZEROS
+    bias: bool = False
+    spectral: bool = True
+    std: float = INIT_STD
+
+    @nn.compact
+    def __call__(self, x: Features) -> Features:
+        size = (self.size, self.size) if isinstance(self.size, int) else self.size
+        kernel = declare_kernel(self, (*size, x.shape[-1], self.features), self.std, self.spectral)
+        x = up_conv(x, kernel, self.edges) if self.up else edge_conv(x, kernel, self.stride, self.padding, self.edges)
+        if self.bias:
+            x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return x
+
+
+class BatchNorm(nn.Module):
+    """Normalises by stored "batch_stats" if there are any, else by the batch's own, which "moments" can collect.
+
+    `batches` interleaved batches keep separate statistics, so that reals and fakes can share one pass.
+    """
+
+    batches: int = 1
+
+    @nn.compact
+    def __call__(self, x: Features) -> Features:
+        channels = x.shape[-1]
+        scale = self.param("scale", lambda key: 1 + INIT_STD * jax.random.normal(key, (channels,)))
+        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        split = x.reshape(-1, self.batches, x.shape[1] * x.shape[2], channels).astype(scale.dtype)
+        if self.has_variable("batch_stats", "mean"):
+            mean, square = (self.get_variable("batch_stats", name)[None] for name in ("mean", "square"))
+        else:
+            mean, square = split.mean((0, 2)), jnp.square(split).mean((0, 2))
+        if self.is_mutable_collection("moments") and not self.is_initializing():
+            self.put_variable("moments", "mean", mean[0])
+            self.put_variable("moments", "square", square[0])
+        gain = scale * jax.lax.rsqrt(jnp.maximum(square - jnp.square(mean), 0) + BN_EPSILON)
+        return ((split - mean[:, None]) * gain[:, None] + bias).astype(x.dtype).reshape(x.shape)
+
+
+class GatedConv(nn.Module):
+    """conv 3/1/1, noise if given, BN, GLU."""
+
+    features: int
+    up: bool
+    edges: Edges = ZEROS
+
+    @nn.compact
+    def __call__(self, x: Features, noise: Float[Array, "n h w 1"] | None = None) -> Features:
+        x = Conv(2 * self.features, 3, 1, 1, self.up, self.edges, name="conv")(x)
+        if noise is not None:
+            x += (self.param("noise_weight", nn.initializers.zeros, (1,)) * noise).astype(x.dtype)
+        return glu(BatchNorm(name="norm")(x))
+
+
+class LeakyConv(nn.Module):
+    """conv size/stride/padding, BN, LReLU."""
+
+    features: int
+    size: int
+    stride: int
+    padding: int
+    batches: int
+
+    @nn.compact
+    def __call__(self, x: Features) -> Features:
+        x = Conv(self.features, self.size, self.stride, self.padding, name="conv")(x)
+        return leaky_relu(BatchNorm(self.batches, name="norm")(x))
+
+
+class SkipLayerExcitation(nn.Module):
+    """Scales each channel of `target` by a gate computed from another level."""
+
+    @nn.compact
+    def __call__(self, source: Features, target: Features) -> Features:
+        pooled = average_pool(source, max(source.shape[1:3]) // 4)
+        hidden = nn.swish(Conv(target.shape[-1], pooled.shape[1:3], name="squeeze")(pooled))
+        return target * nn.sigmoid(Conv(target.shape[-1], name="excite")(hidden))

@@ -1,0 +1,50 @@
+"""A discriminator on frozen features, in the manner of Projected GAN (Sauer et al., 2021)."""
+
+import flax.linen as nn
+import numpy as np
+from jaxtyping import Array, Float
+
+from sp_batik_jax.convolution import conv, upsample
+from sp_batik_jax.networks.layers import Conv, Features, LeakyConv, scaled
+
+Mixers = dict[str, list[Float[Array | np.ndarray, "1 1 _ _"]]]
+
+
+def random_mixers(channels: tuple[int, ...], width: float) -> Mixers:
+    """Fixed 1×1 kernels across channels and across scales. Every run has the same, so heads can be fine-tuned."""
+    random = np.random.RandomState(0)
+
+    def kernel(inputs: int, outputs: int) -> Float[np.ndarray, "1 1 _ _"]:
+        return (random.standard_normal((1, 1, inputs, outputs)) / np.sqrt(inputs)).astype(np.float32)
+
+    mixed = [scaled(count, width) for count in channels]
+    return {"channels": list(map(kernel, channels, mixed)), "scales": list(map(kernel, mixed[1:], mixed))}
+
+
+def mix(mixers: Mixers, stages: list[Features]) -> list[Features]:
+    """Mixes each stage's channels and adds in the coarser ones, so that no head can lean on a few features."""
+    mixed = [conv(stage, kernel) for stage, kernel in zip(stages, mixers["channels"], strict=True)]
+    for i in reversed(range(len(mixed) - 1)):
+        coarser = upsample(conv(mixed[i + 1], mixers["scales"][i]))
+        mixed[i] += coarser[:, : mixed[i].shape[1], : mixed[i].shape[2]]
+    return mixed
+
+
+class ProjectedHeads(nn.Module):
+    """One small head per scale, each giving a map of logits at most 4×4."""
+
+    width: float = 1.0
+
+    @nn.compact
+    def __call__(self, scales: list[Features], batches: int = 1) -> list[Float[Array, "n _"]]:
+        logits = []
+        for scale, x in enumerate(scales):
+            side = max(x.shape[1:3])
+            if side <= 4:
+                x = LeakyConv(scaled(256, self.width), 1, 1, 0, batches, name=f"scale{scale}_mix")(x)
+            while side > 4:
+                side //= 2
+                features = scaled(max(64, 1024 // side), self.width)
+                x = LeakyConv(features, 4, 2, 1, batches, name=f"scale{scale}_down_{side}")(x)
+            logits.append(Conv(1, 3, 1, 1, name=f"scale{scale}_logits")(x).reshape(len(x), -1).astype(float))
+        return logits

@@ -1,0 +1,116 @@
+"""A trained generator, ready to draw. A seed's picture depends on nothing but the seed."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Integer, UInt8
+
+from sp_batik_jax import config as configs
+from sp_batik_jax import devices, model_file, symmetry
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.networks import build, spectral
+from sp_batik_jax.networks.generator import Generator
+from sp_batik_jax.networks.spectral import Tree
+from sp_batik_jax.runs import Run
+
+Latents = Float[Array | np.ndarray, "n latent"]
+Seeds = Integer[Array | np.ndarray, " n"]
+Tiles = UInt8[np.ndarray, "_ size size 3"]
+
+
+def quantise(images: Float[Array | np.ndarray, "*shape"]) -> UInt8[Array | np.ndarray, "*shape"]:
+    return ((images + 1) * 127.5).round().clip(0, 255).astype(np.uint8)
+
+
+def _draw(generator: Generator, variables: Tree, latents: Latents, noise_seeds: Seeds) -> Float[Array, "n s s 3"]:
+    normal = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), (generator.noise_size(),)))(noise_seeds)
+    windows, _ = generator.apply(variables, jnp.asarray(latents), generator.split_noise(normal))
+    return symmetry.unfold(windows, generator.group or "p1")
+
+
+@functools.cache
+def _programs(architecture: str) -> tuple[Callable[..., Array], Callable[..., Array]]:
+    """(draw, draw and quantise), shared by all models of one architecture so that each is compiled once."""
+    draw = functools.partial(_draw, build.generator(configs.override(configs.defaults(), json.loads(architecture))))
+    return draw, jax.jit(lambda *arguments: quantise(draw(*arguments)))
+
+
+def _checked(seeds: Iterable[int]) -> Seeds:
+    numbers = list(seeds)
+    if not all(isinstance(seed, int | np.integer) and 0 <= seed < 2**32 for seed in numbers):
+        raise UserError(f"Seeds are whole numbers from 0 to {2**32 - 1}; give a list of those.")
+    return np.array(numbers, np.uint32)
+
+
+class Model:
+    """`draw(variables, latents, noise_seeds)` is the pure, differentiable form of `render`."""
+
+    def __init__(self, snapshot: model_file.Snapshot, path: Path | None = None) -> None:
+        self.snapshot, self.path = snapshot, path
+        self.config, self.step = snapshot.config, snapshot.step
+        self.size: int = self.config.model.size
+        self.group: str = self.config.symmetry.exact
+        self.draw, self._render = _programs(json.dumps(model_file.architecture(self.config)))
+        # Every call has this batch size, because kernels for different sizes round differently.
+        at_256_px, most = (4, 16) if jax.default_backend() == "cpu" else (32, 64)
+        self._batch_size = max(1, min(most, at_256_px * 256**2 // self.size**2))
+
+    @functools.cached_property
+    def variables(self) -> Tree:
+        params, singulars, batch_stats = jax.device_put(self.snapshot[2:], jax.devices()[0])
+        return {"params": _normalise(params, singulars), "batch_stats": batch_stats}
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Names these weights: the same for a run's snapshot and for its export."""
+        digest = hashlib.sha256()
+        for _, tensor in sorted(model_file.tensors(self.snapshot).items()):
+            digest.update(tensor.data)
+        return digest.hexdigest()[:16]
+
+    def latents(self, seeds: Iterable[int]) -> Float[np.ndarray, "n latent"]:
+        # RandomState's stream is frozen, so a seed keeps its latent across NumPy versions.
+        rows = [np.random.RandomState(seed).standard_normal(self.config.model.latent) for seed in _checked(seeds)]
+        return np.array(rows, np.float32).reshape(len(rows), self.config.model.latent)
+
+    def _batches(self, latents: Latents, noise_seeds: Seeds) -> Iterator[UInt8[Array, "_ size size 3"]]:
+        for start in range(0, len(latents), self._batch_size):
+            count = min(self._batch_size, len(latents) - start)
+            rows = start + np.arange(self._batch_size) % count
+            tiles = self._render(self.variables, latents[rows], noise_seeds[rows])
+            yield tiles if count == self._batch_size else tiles[:count]
+
+    def batches(self, seeds: Iterable[int]) -> Iterator[UInt8[Array, "_ size size 3"]]:
+        """The seeds' tiles a batch at a time, left on the device."""
+        numbers = _checked(seeds)
+        return self._batches(self.latents(numbers), numbers)
+
+    def render(self, latents: Latents, noise_seeds: Iterable[int]) -> Tiles:
+        seeds = _checked(np.asarray(noise_seeds) if isinstance(noise_seeds, jax.Array) else noise_seeds)
+        batches = map(np.asarray, self._batches(np.asarray(latents, np.float32), seeds))
+        return np.concatenate([np.empty((0, self.size, self.size, 3), np.uint8), *batches])
+
+    def generate(self, seeds: Iterable[int], truncation: float | int = 1.0) -> Tiles:
+        """One tile for each seed. Truncation below 1 trades variety for more typical tiles."""
+        numbers = _checked(seeds)
+        return self.render(self.latents(numbers) * np.float32(truncation), numbers)
+
+
+_normalise = jax.jit(spectral.normalise)
+
+
+def load(path: str | Path, step: int | str | None = None) -> Model:
+    path = Path(path)
+    if not path.exists():
+        raise UserError(f"There is no {path}; give a run folder or an exported model.")
+    if path.is_file() and step is not None:
+        raise UserError(f"{path} holds a single generator; leave out --step.")
+    file = path if path.is_file() else Run(path).generator_path(step)
+    devices.use_compilation_cache()
+    return Model(model_file.read(file), file)

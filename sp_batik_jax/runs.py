@@ -1,0 +1,152 @@
+"""The run folder: its record, scores and generator snapshots. docs/training.md describes the layout."""
+
+import json
+import platform
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import filelock
+from ml_collections import ConfigDict
+
+from sp_batik_jax import config as configs
+from sp_batik_jax import files
+from sp_batik_jax.errors import UserError
+
+FORMAT = 1
+_LOCK = ".lock"
+_PACKAGES = ("sp-batik-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pyvips")
+# These change neither what is learnt nor what a score means. The data is compared by fingerprint, so it may move.
+_FREE_ON_RESUME = {
+    *("data.source", "data.synthetic_count", "data.device_limit_mb", "pretrained_dir", "eval.metrics", "eval.patience"),
+    *("train.steps", "train.log_every", "train.checkpoint_every", "train.keep_checkpoints", "train.snapshot_every"),
+    *("train.deterministic", "train.precision", "train.init_from"),
+}
+
+
+class Run:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self.checkpoints = self.path / "checkpoints"
+        self.pictures = self.path / "pictures"
+        self.tensorboard = self.path / "tensorboard"
+        self._generators = self.path / "generators"
+        self._record = self.path / "run.json"
+        self._scores = self.path / "scores.jsonl"
+
+    def record(self) -> dict[str, Any]:
+        """The format version, config, data fingerprint, and the versions and device of each sitting."""
+        if not self._record.is_file():
+            raise UserError(f"{self.path} is not a run folder (it has no run.json); give the --workdir of a training.")
+        try:
+            record = json.loads(self._record.read_bytes())
+            newer = record["format"] > FORMAT
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self._record} is damaged; restore it from a backup, or use another run.") from error
+        if newer:
+            raise UserError(f"{self.path} is in run format {record['format']}; upgrade sp-batik-jax to open it.")
+        return record
+
+    def config(self) -> ConfigDict:
+        return configs.override(configs.defaults(), configs.flatten(self.record()["config"]))
+
+    def has_trained(self) -> bool:
+        return bool(self.steps()) or any(folder.name.isdecimal() for folder in self.checkpoints.glob("*"))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Claims the folder for one writer. The lock dies with its process."""
+        others = (each for each in self.path.glob("*") if not each.name.startswith("."))
+        if not self._record.exists() and (self.path.is_file() or any(others)):
+            raise UserError(f"{self.path} holds other files and is not a run; choose an empty or new folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(
+                f"Another process is training in {self.path}; stop it, or choose another --workdir."
+            ) from None
+        try:
+            for folder in (self.path, self._generators, self.pictures):
+                for leftover in folder.glob(f"{files.PARTIAL_PREFIX}*"):
+                    leftover.unlink()
+            yield
+        finally:
+            lock.release()
+
+    def require_same_config(self, config: ConfigDict) -> None:
+        if not self.has_trained():
+            return
+        stored, given = configs.flatten(self.config()), configs.flatten(config)
+        changed = [name for name in stored if stored[name] != given[name] and name not in _FREE_ON_RESUME]
+        if changed:
+            differences = ", ".join(f"config.{name}={stored[name]!r} (now {given[name]!r})" for name in changed)
+            raise UserError(f"{self.path} was trained with {differences}; restore that, or choose another --workdir.")
+
+    def begin(self, config: ConfigDict, data: Mapping[str, Any], device: str) -> None:
+        """Records a new run, or another sitting of this one. `data` holds its "fingerprint" and "count"."""
+        sittings = []
+        if self.has_trained():
+            record = self.record()
+            sittings = record["sittings"]
+            if record["data"]["fingerprint"] != data["fingerprint"]:
+                raise UserError(
+                    f"{self.path} was trained on other data ({record['data']['count']} images from "
+                    f"{record['config']['data']['source']}; now {data['count']} from {config.data.source}, with "
+                    "another fingerprint); restore those images, or choose another --workdir."
+                )
+        installed = {each.name.lower().replace("_", "-"): each for each in metadata.distributions()}
+        versions = {name: installed[name].version for name in _PACKAGES if name in installed}
+        sitting = {"device": device, "versions": {"python": platform.python_version(), **versions}}
+        sittings += [] if sitting in sittings[-1:] else [sitting]
+        record = {"format": FORMAT, "config": config.to_dict(), "data": dict(data), "sittings": sittings}
+        files.write(self._record, json.dumps(record, indent=2) + "\n")
+
+    def scores(self) -> dict[int, dict[str, Any]]:
+        """Each scored step's line of scores.jsonl, in order."""
+        lines = self._scores.read_text(encoding="utf-8").splitlines() if self._scores.exists() else []
+        try:
+            return {score["step"]: score for score in map(json.loads, filter(str.strip, lines))}
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self._scores} has a damaged line; remove that line.") from error
+
+    def add_score(self, score: dict[str, Any]) -> None:
+        scores = self.scores() | {score["step"]: score}
+        files.write(self._scores, "".join(json.dumps(scores[step]) + "\n" for step in sorted(scores)))
+
+    def steps(self) -> list[int]:
+        """The steps that have a generator."""
+        return sorted(int(path.stem) for path in self._generators.glob("*.safetensors") if path.stem.isdecimal())
+
+    def best_step(self) -> int | None:
+        """The generator with the lowest FID, if any was scored."""
+        scores = self.scores()
+        scored = [step for step in self.steps() if "fid" in scores.get(step, {})]
+        return min(scored, key=lambda step: scores[step]["fid"], default=None)
+
+    def generator_file(self, step: int) -> Path:
+        return self._generators / f"{step:09d}.safetensors"
+
+    def generator_path(self, step: int | str | None = None) -> Path:
+        """The file for "best", "latest" or a step number. By default the best, or the latest if none was scored."""
+        self.record()
+        steps, best = self.steps(), self.best_step()
+        if not steps:
+            raise UserError(f"{self.path} has no checkpoint yet; train for longer, or stop training with Ctrl-C.")
+        if step == "best" and best is None:
+            raise UserError(f"No step of {self.path} has an FID, so none is best; use --step=latest.")
+        named = {"best": best, "latest": steps[-1], "None": steps[-1] if best is None else best}
+        chosen = int(step or 0) if str(step).isdecimal() else named.get(str(step))
+        if chosen is None or chosen not in steps:
+            raise UserError(f"{self.path} has no step {step}; choose best, latest, or one of {steps}.")
+        return self.generator_file(chosen)
+
+    def prune_generators(self, keep_latest: int, every: int) -> None:
+        """Keeps the latest few, the best, and each multiple of `every` (0 for none)."""
+        steps = self.steps()
+        for step in set(steps[: len(steps) - keep_latest] if len(steps) > keep_latest else []) - {self.best_step()}:
+            if not (every and step % every == 0):
+                self.generator_file(step).unlink()

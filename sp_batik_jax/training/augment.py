@@ -1,0 +1,88 @@
+"""DiffAug (Zhao et al., 2020), and the flips and shifts applied to the real images."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, Shaped
+
+from sp_batik_jax.symmetry import Operation
+
+Images = Float[Array, "n h w 3"]
+Offsets = Int[Array, "n 2"]
+
+
+class AugmentDraws(NamedTuple):
+    brightness: Float[Array, " n"]  # added
+    saturation: Float[Array, " n"]  # scales about each pixel's mean
+    contrast: Float[Array, " n"]  # scales about the image's mean
+    shift: Offsets  # output[y, x] = input[y + shift[0], x + shift[1]]
+    cutout: Offsets  # the centre of the hole
+
+
+def from_uniform(uniform: Float[Array, "n 7"], height: int, width: int) -> AugmentDraws:
+    """Spreads U[0, 1) numbers over DiffAug's ranges."""
+    sides = np.array([height, width])
+    reach = (sides + 4) // 8
+    return AugmentDraws(
+        brightness=uniform[:, 0] - 0.5,
+        saturation=uniform[:, 1] * 2,
+        contrast=uniform[:, 2] + 0.5,
+        shift=(uniform[:, 3:5] * (2 * reach + 1)).astype(int) - reach,
+        cutout=(uniform[:, 5:7] * (sides + 1)).astype(int),
+    )
+
+
+def color(x: Images, draws: AugmentDraws) -> Images:
+    brightness, saturation, contrast = (each[:, None, None, None] for each in draws[:3])
+    # Saturation leaves the image's mean alone, so both means can be taken from the input in one pass.
+    grey = x.mean(-1, keepdims=True)
+    mean = grey.mean((1, 2), keepdims=True)
+    return ((x - grey) * saturation + grey - mean) * contrast + mean + brightness
+
+
+@jax.custom_vjp
+def translate(x: Images, shift: Offsets) -> Images:
+    """Shifts each image by at most an eighth of its side, filling with zeros."""
+    _, height, width, _ = x.shape
+    margin = (max(height, width) + 4) // 8
+    padded = jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
+    starts = jnp.pad(shift + margin, ((0, 0), (0, 1)))
+    return jax.vmap(lambda image, start: jax.lax.dynamic_slice(image, start, x.shape[1:]))(padded, starts)
+
+
+# The gradient is the opposite shift; left to itself, JAX would make it a scatter.
+translate.defvjp(lambda x, shift: (translate(x, shift), shift), lambda shift, grad: (translate(grad, -shift), None))
+
+
+def cutout(x: Images, centre: Offsets) -> Images:
+    def inside(axis: int) -> Shaped[Array, "n _"]:
+        side = x.shape[1 + axis]
+        offset = jnp.arange(side) - centre[:, axis, None] + side // 4
+        return (offset >= 0) & (offset < side // 2)
+
+    return jnp.where(inside(0)[:, :, None, None] & inside(1)[:, None, :, None], 0, x)
+
+
+def diffaug(x: Images, draws: AugmentDraws, policy: Sequence[str]) -> Images:
+    if "color" in policy:
+        x = color(x, draws)
+    if "translation" in policy:
+        x = translate(x, draws.shift)
+    if "cutout" in policy:
+        x = cutout(x, draws.cutout)
+    return x
+
+
+def transform_each(
+    tiles: Shaped[Array, "n s s 3"], operations: Sequence[Operation], choice: Int[Array, " n"]
+) -> Shaped[Array, "n s s 3"]:
+    """Applies `operations[choice[i]]` to tile i."""
+    table = np.array(operations)
+    for column, field in enumerate(Operation._fields):
+        if table[:, column].any():
+            wanted = jnp.asarray(table[:, column])[choice, None, None, None]
+            tiles = jnp.where(wanted, Operation(**{field: True})(tiles), tiles)
+    return tiles
