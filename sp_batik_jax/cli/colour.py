@@ -1,0 +1,25 @@
+"""`colour TILE`: flat colours, palettes and separations."""
+
+import argparse
+
+from sp_batik_jax.cli import pattern_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pattern_options.add_tile(parser, "a .png file")
+    parser.add_argument("--separations", action="store_true", help="also write a black and white film for each colour")
+    parser.add_argument("--keep-size", action="store_true", help="don't enlarge a small tile for smoother edges")
+    parser.epilog = "With neither --colours nor --palette, a tile that is not yet flat gets 5 colours."
+
+
+def run(args: argparse.Namespace) -> None:
+    from sp_batik_jax.patterns import colour, measure, palettes
+
+    tile = colour.flattened(pattern_options.load_tile(args, args.keep_size), args.keep_size)
+    path, *films = colour.write(tile, args.out, args.separations, args.overwrite)
+    inks, labels = colour.inks_of(tile)
+    group = measure.describe(measure.exact_symmetry(tile.pixels))
+    size = f"{labels.shape[1]}×{labels.shape[0]} px"
+    print(f"Wrote {path}: {size} in {len(inks)} flat colours" + (f", exactly {group}" if group else ""))
+    for index, ink in enumerate(palettes.hexes(inks)):
+        print(f"  {ink} {(labels == index).mean():6.1%}  {films[index] if films else ''}".rstrip())

@@ -1,0 +1,94 @@
+"""Arguments that the commands for exploring and printing share."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from sp_batik_jax.cli import options
+from sp_batik_jax.errors import UserError
+
+SEED_HELP = "a seed, or a PNG that this model drew"
+
+
+def add_drawing(parser: argparse.ArgumentParser, out: str = "out", what: str = "a folder") -> None:
+    options.add_model(parser)
+    parser.add_argument(
+        "--truncation", type=float, default=1.0, help="below 1, seeds give more typical, less varied tiles (default: 1)"
+    )
+    parser.add_argument("--out", type=Path, default=Path(out), help=f"{what} (default: {out})")
+    options.add_overwrite(parser)
+
+
+def add_tile(parser: argparse.ArgumentParser, out_help: str) -> None:
+    """The tile to work on, its colours and where to write."""
+    parser.add_argument("tile", metavar="TILE", type=Path, help="an image of one repeat")
+    parser.add_argument("--out", type=Path, required=True, help=out_help)
+    options.add_overwrite(parser)
+    colours = parser.add_argument_group("colour")
+    colours.add_argument("--colours", "--colors", type=int, metavar="N", help="reduce to N flat colours")
+    colours.add_argument(
+        "--palette",
+        default="",
+        help="recolour with sogan, indigo, lasem, pesisir, delft, terracotta, forest, rose, ink, or a list such as "
+        "navy,c8553d,ivory",
+    )
+    colours.add_argument(
+        "--in-order", action="store_true", help="give the palette's first colour to the darkest areas, and so on"
+    )
+    colours.add_argument("--symmetry", default="", metavar="GROUP", help="impose a group such as p4m while reducing")
+
+
+def add_layout(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--layout", default="block", help="block, half-drop, brick or mirror (default: block)")
+    parser.add_argument("--tile-size", default="10cm", metavar="LENGTH", help="one tile's width (default: 10cm)")
+
+
+def load_model(args: argparse.Namespace) -> Any:
+    from sp_batik_jax.patterns.model import load
+
+    return load(args.model, args.step)
+
+
+def load_tile(args: argparse.Namespace, keep_size: bool = False) -> Any:
+    """The tile, in the colours asked for."""
+    from sp_batik_jax.patterns import colour, tiles
+
+    return colour.apply(tiles.read(args.tile), args.colours, args.palette, args.in_order, args.symmetry, keep_size)
+
+
+def designs_of(model: Any, text: str, truncation: float) -> list[dict[str, Any]]:
+    """The designs of a list of seeds, or the one recorded in a file."""
+    from sp_batik_jax.patterns import designs, remake
+
+    if not Path(text).suffix:
+        return [designs.seed(number, truncation) for number in options.seeds(text)]
+    recipe = remake.recipe_of(text)
+    if recipe.model is None or "design" not in recipe.steps[0]:
+        raise UserError(f"{text} is not one tile that a model drew; find the nearest one with `project`.")
+    if recipe.model.get("fingerprint") != model.fingerprint:
+        origin = f"{recipe.model.get('path')!r} at step {recipe.model.get('step')!r}"
+        raise UserError(f"{text} was drawn by another model, {origin}; use that run and --step, or `project` it.")
+    return [recipe.steps[0]["design"]]
+
+
+def design_of(model: Any, text: str, truncation: float) -> dict[str, Any]:
+    first, *others = designs_of(model, text, truncation)
+    if others:
+        raise UserError(f"{text!r} is several seeds; give one.")
+    return first
+
+
+def report_tiles(paths: Sequence[Path]) -> None:
+    if len(paths) == 1:
+        print(f"Wrote {paths[0]}")
+    else:
+        print(f"Wrote {len(paths) - 1:,} tiles to {paths[0].parent}; see them together in {paths[-1]}")
+
+
+def warn_of_seam(tile: Any, layout: str) -> None:
+    from sp_batik_jax.patterns import layouts
+
+    if warning := layouts.seam_warning(tile.pixels, layout):
+        print(f"warning: {warning}", file=sys.stderr)

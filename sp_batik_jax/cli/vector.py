@@ -1,0 +1,21 @@
+"""`vector TILE`: an SVG pattern."""
+
+import argparse
+
+from sp_batik_jax.cli import pattern_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    pattern_options.add_tile(parser, "an .svg file")
+    pattern_options.add_layout(parser)
+    parser.add_argument("--size", default="", help="the page, such as 110x200cm (default: four tiles each way)")
+    parser.epilog = "With neither --colours nor --palette, a tile that is not yet flat gets 5 colours."
+
+
+def run(args: argparse.Namespace) -> None:
+    from sp_batik_jax.patterns import vector
+
+    tile = pattern_options.load_tile(args)
+    pattern_options.warn_of_seam(tile, args.layout)
+    vector.write(tile, args.out, args.layout, args.tile_size, args.size, args.overwrite)
+    print(f"Wrote {args.out}: {args.out.stat().st_size / 1000:,.0f} kB")

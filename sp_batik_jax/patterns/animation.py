@@ -1,0 +1,68 @@
+"""A looping animation along a smooth closed path through designs."""
+
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+from scipy.interpolate import CubicSpline
+from tqdm import tqdm
+
+from sp_batik_jax import files
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.patterns import designs, explore, recipes, tiles
+
+# Encoders hold every frame in memory: this is 1,000 frames of 512 px.
+MAX_PIXELS = 1000 * 512**2
+MAX_FPS = 50  # browsers slow down faster GIFs
+
+
+def path_through(model: Any, stops: Sequence[designs.Design], frames: int) -> list[tuple[designs.Latent, int]]:
+    """Each frame's latent and noise seed. One design alone is circled by way of three of its variations."""
+    if len(stops) == 1:
+        stops = [designs.variation(stops[0], number) for number in (1, 2, 3)]
+    latents, noise_seeds = zip(*(designs.locate(model, stop) for stop in stops), strict=True)
+    corners = np.eye(len(stops))
+    spline = CubicSpline(np.linspace(0, 1, len(stops) + 1), np.vstack([corners, corners[:1]]), bc_type="periodic")
+    # One noise for the whole loop, or it would flicker.
+    return [(designs.mix(np.stack(latents), weights), noise_seeds[0]) for weights in spline(np.arange(frames) / frames)]
+
+
+def write(
+    model: Any,
+    stops: Sequence[designs.Design | int],
+    path: tiles.FilePath,
+    frames: int = 120,
+    fps: int = 20,
+    repeats: int = 1,
+    overwrite: bool = False,
+) -> None:
+    """Writes a WebP, GIF or animated PNG that shows `repeats` tiles each way."""
+    path = tiles.require_suffix(path, ".webp", ".gif", ".png")
+    explore.require_count("frames", frames, 2)
+    if not 1 <= len(stops) <= frames:
+        raise UserError(f"Can't pass {len(stops)} seeds in {frames} frames; give one seed or more, and a frame each.")
+    if not 1 <= fps <= MAX_FPS:
+        raise UserError(f"Can't play {fps} frames a second; choose 1 to {MAX_FPS}.")
+    if repeats < 1 or frames * (repeats * model.size) ** 2 > MAX_PIXELS:
+        raise UserError(f"Give 1 repeat or more, and few enough that all the frames hold {MAX_PIXELS:,} pixels.")
+    route = [designs.of(stop) for stop in stops]
+    recipe = recipes.start(model, "animate", stops=route, frames=frames, fps=fps, repeats=repeats)
+    files.refuse_existing(path, overwrite)
+    drawn = explore.render(model, path_through(model, route, frames))
+    first, *rest = (
+        Image.fromarray(np.tile(pixels, (repeats, repeats, 1)))
+        for pixels in tqdm(drawn, total=frames, unit="frame", delay=2, leave=False, disable=None)
+    )
+    text = PngImagePlugin.PngInfo()
+    text.add_text(recipes.KEY, recipe.text())
+    options: dict[str, dict[str, Any]] = {
+        ".webp": {"format": "WEBP", "xmp": recipes.xmp(recipe), "quality": 90, "method": 2},
+        ".gif": {"format": "GIF", "comment": recipe.text()},
+        ".png": {"format": "PNG", "pnginfo": text, "compress_level": 3},
+    }
+    written = io.BytesIO()
+    duration = round(1000 / fps)
+    first.save(written, save_all=True, append_images=rest, duration=duration, loop=0, **options[path.suffix.lower()])
+    files.write(path, written.getvalue())

@@ -1,0 +1,97 @@
+"""Drawing designs as tiles, and writing them to a folder with their recipes and a contact sheet."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from sp_batik_jax import files, images
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.patterns import designs, recipes, tiles
+from sp_batik_jax.patterns.designs import Design
+from sp_batik_jax.patterns.tiles import FilePath, Tile
+
+MAX_COUNT = 1000
+SHEET_PREFIX = "contact-sheet"
+SHEET_TILES = 64
+_SHEET_SIDE = 256
+_CHUNK = 64
+
+
+def render(model: Any, points: Iterable[tuple[designs.Latent, int]]) -> Iterator[images.Picture]:
+    """Pixels for each latent and noise seed, a chunk at a time so that any number fit in memory."""
+    remaining = iter(points)
+    while chunk := list(itertools.islice(remaining, _CHUNK)):
+        latents, noise_seeds = zip(*chunk, strict=True)
+        yield from np.asarray(model.render(np.stack(latents), list(noise_seeds)))
+
+
+def draw(model: Any, wanted: Sequence[Design]) -> Iterator[Tile]:
+    drawn = render(model, (designs.locate(model, design) for design in wanted))
+    for design, pixels in zip(wanted, drawn, strict=True):
+        yield Tile(pixels, recipes.start(model, "draw", design=design))
+
+
+def require_count(name: str, count: int, least: int) -> None:
+    if not least <= count <= MAX_COUNT:
+        raise UserError(f"Can't draw {count} {name}; ask for {least} to {MAX_COUNT:,}.")
+
+
+def variations(
+    start: Design | int, count: int = 15, strength: float | int = designs.STRENGTH, first: int = 1
+) -> list[Design]:
+    """The design itself, then `count` of its neighbours, numbered from `first`."""
+    require_count("variations", count, 1)
+    parent = designs.of(start)
+    return [parent, *(designs.variation(parent, number, strength) for number in range(first, first + count))]
+
+
+def blends(start: Design | int, end: Design | int, count: int = 9) -> list[Design]:
+    """Even steps from one design to another, both included."""
+    require_count("blends", count, 2)
+    return [designs.blend(designs.of(start), designs.of(end), index / (count - 1)) for index in range(count)]
+
+
+def sheet(model: Any, drawn: Sequence[Tile], columns: int | None = None) -> Tile:
+    small = [images.resize(tile.pixels, min(model.size, _SHEET_SIDE)) for tile in drawn]
+    recipe = recipes.start(model, "sheet", designs=[tile.design for tile in drawn], columns=columns)
+    return Tile(images.sheet(small, columns), recipe)
+
+
+def _refuse_other(path: Path, recipe: recipes.Recipe) -> None:
+    """Refuses to replace a file, unless it is what this recipe made and has not been edited."""
+    try:
+        same = path.is_file() and tiles.read(path).recipe.makes_same_as(recipe)
+    except UserError:
+        same = False
+    files.refuse_existing(path, overwrite=same)
+
+
+def write(
+    model: Any, wanted: Sequence[Design], folder: FilePath, overwrite: bool = False, columns: int | None = None
+) -> list[Path]:
+    """Writes a PNG for each design and, for several, a contact sheet of the first 64. Returns the paths, sheet last.
+
+    Nothing is written if any of them would replace a different file.
+    """
+    named = {designs.name(design): design for design in wanted}
+    plan = {Path(folder, f"{name}.png"): recipes.start(model, "draw", design=each) for name, each in named.items()}
+    shown = list(named)[:SHEET_TILES]
+    if len(shown) > 1:
+        recipe = recipes.start(model, "sheet", designs=[named[name] for name in shown], columns=columns)
+        plan[Path(folder, f"{SHEET_PREFIX}-{shown[0]}-to-{shown[-1]}.png")] = recipe
+    if not overwrite:
+        for path, recipe in plan.items():
+            _refuse_other(path, recipe)
+    kept = []
+    drawn = tqdm(draw(model, list(named.values())), total=len(named), unit="tile", delay=2, leave=False, disable=None)
+    for tile, path in zip(drawn, plan, strict=False):
+        tile.save(path, overwrite=True)
+        if len(kept) < SHEET_TILES:
+            kept.append(tile)
+    if len(kept) > 1:
+        sheet(model, kept, columns).save(list(plan)[-1], overwrite=True)
+    return list(plan)

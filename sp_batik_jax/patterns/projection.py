@@ -1,0 +1,111 @@
+"""Finding the pattern that a model draws nearest to an image."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float
+from tqdm import trange
+
+from sp_batik_jax import images
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.patterns import designs, explore, recipes
+from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.pretrained import lpips
+
+DISTANCES = ("lpips", "pixel")
+STEPS = 100
+CANDIDATES = 64
+MAX_STEPS = 100_000
+# Patterns are compared this small: it is several times faster, and forgives a motif that is a pixel or two off.
+_COMPARED_SIDE = 64
+_LEARNING_RATE = 0.2
+Tiles = Float[Array, "n _ _ 3"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Projection:
+    tile: Tile
+    distance: float
+    # The best of the seeds tried, from which the search set out.
+    seed: int
+    seed_distance: float
+
+
+def _distances(weights: Any, target: Any, drawn: Tiles) -> Float[Array, "n"]:
+    """Mean squared error, plus LPIPS if its weights are given."""
+    pixels, features = target
+    side, factor = pixels.shape[1], drawn.shape[1] // pixels.shape[1]
+    small = drawn.astype(jnp.float32).reshape(-1, side, factor, side, factor, 3).mean(axis=(2, 4))
+    error = jnp.square(small - pixels).mean(axis=(1, 2, 3))
+    return error if weights is None else error + lpips.distance(weights, lpips.features(weights, small), features)
+
+
+def _floats(pixels: images.Picture) -> np.ndarray:
+    return pixels[None].astype(np.float32) / 127.5 - 1
+
+
+def _centre_square(image: images.Picture) -> images.Picture:
+    if images.is_square(image):
+        return image
+    side = min(image.shape[:2])
+    top, left = ((length - side) // 2 for length in image.shape[:2])
+    return image[top : top + side, left : left + side]
+
+
+def project(
+    model: Any,
+    image: images.Picture,
+    steps: int = STEPS,
+    candidates: int = CANDIDATES,
+    distance: str = "lpips",
+    pretrained_dir: str = "",
+) -> Projection:
+    """Tries the first `candidates` seeds, then refines the nearest by Adam. It matches the image's central square."""
+    if distance not in DISTANCES:
+        raise UserError(f"There is no distance {distance!r}; choose {' or '.join(DISTANCES)}.")
+    if not 0 <= steps <= MAX_STEPS:
+        raise UserError(f"Can't take {steps} steps; choose 0 to {MAX_STEPS:,}.")
+    explore.require_count("candidates", candidates, 1)
+    weights = lpips.load(pretrained_dir) if distance == "lpips" else None
+    side, square = min(model.size, _COMPARED_SIDE), _centre_square(image)
+    wanted = _floats(images.resize(square, model.size))
+    wanted = jnp.asarray(wanted.reshape(1, side, -1, side, model.size // side, 3).mean(axis=(2, 4)))
+    target = (wanted, None if weights is None else jax.jit(lpips.features)(weights, wanted))
+    score = functools.partial(jax.jit(_distances), weights, target)
+
+    tried = explore.draw(model, [designs.seed(number) for number in range(candidates)])
+    scores = [float(score(jnp.asarray(_floats(tile.pixels)))[0]) for tile in tried]
+    seed = int(np.argmin(scores))
+    latent = jnp.asarray(model.latents([seed]))
+    # The model has seen no latents much longer than this, and would draw artefacts for them.
+    longest = max(float(jnp.linalg.norm(latent)), latent.shape[1] ** 0.5)
+    adam = optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, max(steps, 1)))
+
+    @jax.jit
+    def step(variables: Any, weights: Any, target: Any, latent: Array, state: Any) -> tuple[Array, Any, Array]:
+        def loss(latent: Array) -> Array:
+            drawn = model.draw(variables, latent, jnp.array([seed], jnp.uint32))
+            return _distances(weights, target, drawn)[0]
+
+        value, gradient = jax.value_and_grad(loss)(latent)
+        update, state = adam.update(gradient, state)
+        moved = latent + update
+        return moved * jnp.minimum(1, longest / jnp.linalg.norm(moved)), state, value
+
+    state, visited = adam.init(latent), []
+    for _ in trange(steps, unit="step", delay=2, leave=False, disable=None):
+        moved, state, value = step(model.variables, weights, target, latent, state)
+        visited.append((float(value), latent))
+        latent = moved
+    best = min(visited, key=lambda visit: visit[0])[1] if visited else latent
+
+    design = designs.point(np.asarray(best)[0], seed)
+    (tile,) = explore.draw(model, [design])
+    settings = {"steps": steps, "candidates": candidates, "distance": distance}
+    tile = Tile(tile.pixels, recipes.start(model, "draw", design=design, projected=settings))
+    return Projection(tile, float(score(jnp.asarray(_floats(tile.pixels)))[0]), seed, scores[seed])

@@ -1,0 +1,95 @@
+"""Recipes: the model and the steps that made a file, stored as JSON in its metadata."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import Any
+from xml.etree import ElementTree
+
+import pyvips
+
+from sp_batik_jax.errors import UserError
+
+KEY = "sp-batik-recipe"
+VERSION = 1
+PNG_FIELD = f"png-comment-0-{KEY}"
+TIFF_FIELD = "image-description"
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """The first step says where the picture came from; each later one names a function and gives its arguments."""
+
+    steps: tuple[dict[str, Any], ...]
+    model: dict[str, Any] | None = None
+    # A tile's digest, which shows whether it has been edited since.
+    pixels: str = ""
+
+    def makes_same_as(self, other: "Recipe") -> bool:
+        """Whether the steps and the weights are the same, wherever the model was kept."""
+        mine, theirs = ((recipe.model or {}).get("fingerprint") for recipe in (self, other))
+        return self.steps == other.steps and mine == theirs
+
+    def then(self, action: str, **settings: Any) -> "Recipe":
+        return Recipe((*self.steps, {"do": action, **settings}), self.model)
+
+    def text(self) -> str:
+        return json.dumps({KEY: VERSION, **dataclasses.asdict(self)}, separators=(",", ":"))
+
+
+def portable(path: Path) -> str:
+    """A path without the user's name in it, since files go to clients and printers."""
+    path = path.resolve()
+    for base, prefix in ((Path.cwd().resolve(), Path()), (Path.home().resolve(), Path("~"))):
+        if path.is_relative_to(base) and not Path.home().resolve().parent.is_relative_to(base):
+            return (prefix / path.relative_to(base)).as_posix()
+    return path.as_posix()
+
+
+def start(model: Any, action: str, **settings: Any) -> Recipe:
+    """The recipe of something that a model draws."""
+    path = portable(model.path) if model.path else ""
+    origin = {"path": path, "step": model.step, "fingerprint": model.fingerprint}
+    return Recipe((), origin).then(action, **settings)
+
+
+def xmp(recipe: Recipe) -> bytes:
+    """The recipe as an XMP packet, the metadata that WebP carries."""
+    packet = ElementTree.Element("x:xmpmeta", {"xmlns:x": "adobe:ns:meta/"})
+    rdf = ElementTree.SubElement(packet, "rdf:RDF", {"xmlns:rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#"})
+    about = ElementTree.SubElement(rdf, "rdf:Description", {"xmlns:dc": "http://purl.org/dc/elements/1.1/"})
+    ElementTree.SubElement(about, "dc:source").text = recipe.text()
+    return ElementTree.tostring(packet)
+
+
+def _texts(path: Path) -> list[str]:
+    """Every text in the file's metadata that might be a recipe."""
+    try:
+        if path.suffix.lower() == ".svg":
+            return list(ElementTree.parse(path).getroot().itertext())
+        header = pyvips.Image.new_from_source(pyvips.Source.new_from_file(os.fsencode(path)), "")
+        fields = header.get_fields()
+        if header.get("vips-loader").startswith("webp") and "xmp-data" in fields:
+            return list(ElementTree.fromstring(header.get("xmp-data")).itertext())
+        return [header.get(field) for field in fields if field.endswith((KEY, TIFF_FIELD, "gif-comment"))]
+    except (pyvips.Error, ElementTree.ParseError, UnicodeDecodeError):
+        return []
+
+
+def read(path: Path) -> Recipe | None:
+    """The recipe in a PNG, TIFF, GIF, WebP or SVG file, if it has one."""
+    text = next((text for text in _texts(path) if text.startswith(f'{{"{KEY}"')), None)
+    if text is None:
+        return None
+    try:
+        stored = json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+    if stored[KEY] != VERSION:
+        raise UserError(f"{path} has a recipe of version {stored[KEY]!r}, not {VERSION}; upgrade sp-batik-jax.")
+    match stored:
+        case {"steps": [_, *_] as steps, "model": dict() | None as model, "pixels": str(pixels)}:
+            if all(isinstance(step, dict) and "do" in step for step in steps):
+                return Recipe(tuple(steps), model, pixels)
+    return None

@@ -1,0 +1,136 @@
+"""Print files: a tile laid out to a physical size, streamed to disk so that only one enlarged tile is ever held."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from pathlib import Path
+
+import numpy as np
+import pyvips
+
+from sp_batik_jax import files, symmetry
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.patterns import colour, layouts, lengths, measure, recipes, resampling, tiles
+from sp_batik_jax.patterns.tiles import Tile
+
+TILE_SIZE = "10cm"
+DPI = 300
+MAX_DPI = 4800
+MAX_TILE_PIXELS = 250_000_000
+MAX_SIDE = 250_000
+MAX_PIXELS = 10_000_000_000
+_CLASSIC_TIFF_BYTES = 3_000_000_000  # its offsets end at 4 GB, and compression may add a little
+
+
+@dataclasses.dataclass(frozen=True)
+class Print:
+    """What to print. `size` is the cloth's width and height, and `tile_size` the width of one tile."""
+
+    size: str
+    layout: str = "block"
+    dpi: int = DPI
+    tile_size: str = TILE_SIZE
+
+    def _pixels(self, centimetres: float) -> float:
+        if not 1 <= self.dpi <= MAX_DPI:
+            raise UserError(f"Can't print at {self.dpi} dpi; choose 1 to {MAX_DPI:,}.")
+        return centimetres / lengths.CM_PER_INCH * self.dpi
+
+    def cloth_shape(self) -> tuple[int, int]:
+        """The file's height and width in pixels."""
+        width, height = (max(1, round(self._pixels(side))) for side in lengths.size(self.size))
+        if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
+            limits = f"{MAX_SIDE:,} px a side and {MAX_PIXELS // 10**9} gigapixels"
+            raise UserError(f"{width:,}×{height:,} px is over the limits of {limits}; lower the size or the dpi.")
+        return height, width
+
+    def tile_shape(self, tile: Tile) -> tuple[int, int]:
+        """One tile's height and width in pixels: even, so that half a tile is a whole number of them."""
+        across = self._pixels(lengths.length(self.tile_size))
+        height, width = (2 * round(across * side / tile.pixels.shape[1] / 2) for side in tile.pixels.shape[:2])
+        if min(height, width) < 2 or height * width > MAX_TILE_PIXELS:
+            limits = f"2 px a side to {MAX_TILE_PIXELS // 10**6} megapixels"
+            raise UserError(f"A tile would be {width:,}×{height:,} px, outside {limits}; change its size or the dpi.")
+        return height, width
+
+
+def _moved(image: pyvips.Image, operation: symmetry.Operation) -> pyvips.Image:
+    image = image.fliphor() if operation.flip_x else image
+    image = image.flipver() if operation.flip_y else image
+    return image.wrap(x=image.width // 2 * operation.shift_x, y=image.height // 2 * operation.shift_y)
+
+
+def _cloth(image: pyvips.Image, settings: Print) -> pyvips.Image:
+    """The enlarged tile repeated from the top-left corner. libvips works out its pixels only as it saves them."""
+    rows = [
+        functools.reduce(lambda left, right: left.join(right, "horizontal"), [_moved(image, op) for op in row])
+        for row in layouts.cells(settings.layout)
+    ]
+    unit = functools.reduce(lambda above, below: above.join(below, "vertical"), rows)
+    height, width = settings.cloth_shape()
+    return unit.replicate(-(-width // unit.width), -(-height // unit.height)).crop(0, 0, width, height)
+
+
+def _save(image: pyvips.Image, settings: Print, recipe: recipes.Recipe, path: Path) -> None:
+    """Saves three bands as sRGB with its profile, or one as one-bit film."""
+    film = image.bands == 1
+    per_mm = settings.dpi / lengths.CM_PER_INCH / 10
+    cloth = _cloth(image, settings).copy(xres=per_mm, yres=per_mm, interpretation="b-w" if film else "srgb")
+    options = {"bitdepth": 1} if film else {"profile": "srgb"}
+    png = path.suffix.lower() == ".png"
+    cloth.set_type(pyvips.GValue.refstr_type, recipes.PNG_FIELD if png else recipes.TIFF_FIELD, recipe.text())
+    try:
+        target = pyvips.Target.new_to_file(os.fsencode(path))
+        if png:
+            cloth.pngsave_target(target, compression=3, **options)
+        else:
+            big = cloth.width * cloth.height * cloth.bands > _CLASSIC_TIFF_BYTES
+            packing = {"compression": "deflate", "level": 3, "predictor": "none" if film else "horizontal"}
+            cloth.tiffsave_target(target, resunit="inch", bigtiff=big, **packing, **options)
+    except pyvips.Error as error:
+        raise UserError(f"Can't write to {path.parent}; check that it has free space and may be written to.") from error
+
+
+def _wrapped(array: np.ndarray) -> pyvips.Image:
+    """A view of the array, where `new_from_array` would copy it."""
+    height, width, bands = np.atleast_3d(array).shape
+    return pyvips.Image.new_from_memory(np.ascontiguousarray(array).data, width, height, bands, "uchar")
+
+
+def write(
+    tile: Tile,
+    path: tiles.FilePath,
+    settings: Print,
+    separations: bool = False,
+    overwrite: bool = False,
+    ink: int | None = None,
+) -> list[Path]:
+    """Writes the print as a PNG or TIFF, and if asked a film for each colour beside it. Returns the paths.
+
+    With `ink`, it writes only the film of the tile's `ink`th darkest colour.
+    """
+    path = tiles.require_suffix(path, ".png", ".tif", ".tiff")
+    layouts.cells(settings.layout)
+    settings.cloth_shape()
+    shape = settings.tile_shape(tile)
+    flat = separations or ink is not None or measure.flat_colours(tile.pixels)
+    plan = {path: ink}
+    if separations:
+        plan |= {name: index for index, name in enumerate(colour.separation_paths(path, colour.inks_of(tile)[0]))}
+    for name in plan:
+        files.refuse_existing(name, overwrite)
+
+    if flat:
+        # Every film is cut from the same enlargement, so together they cover the cloth with no gap or overlap.
+        inks, labels = colour.inks_of(tile)
+        enlarged = _wrapped(resampling.crisp(labels, settings.layout, shape))
+        whole = enlarged.maplut(_wrapped(inks[None]))
+    else:
+        enlarged = whole = _wrapped(resampling.smooth(tile.pixels, settings.layout, shape))
+    with contextlib.ExitStack() as unfinished:
+        for name, index in plan.items():
+            recipe = tile.recipe.then("repeat", **dataclasses.asdict(settings), ink=index)
+            image = whole if index is None else enlarged != index
+            _save(image, settings, recipe, unfinished.enter_context(files.atomic(name)))
+    return list(plan)

@@ -1,0 +1,62 @@
+"""A tile: pixels together with the recipe that made them."""
+
+import dataclasses
+import hashlib
+import os
+from pathlib import Path
+
+from sp_batik_jax import files, images
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.patterns import designs, recipes
+
+FilePath = str | os.PathLike
+MAX_SIDE = 8192
+
+
+def digest(pixels: images.Picture) -> str:
+    return hashlib.sha256(repr(pixels.shape).encode() + pixels.tobytes()).hexdigest()[:16]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tile:
+    pixels: images.Picture
+    recipe: recipes.Recipe
+
+    @property
+    def design(self) -> designs.Design | None:
+        """What the model was asked to draw, if the tile came from one."""
+        return self.recipe.steps[0].get("design")
+
+    def png(self) -> bytes:
+        stamped = dataclasses.replace(self.recipe, pixels=digest(self.pixels))
+        return images.encode_png(self.pixels, {recipes.KEY: stamped.text()})
+
+    def save(self, path: FilePath, overwrite: bool = False) -> None:
+        files.write_new({require_suffix(path, ".png"): self.png()}, overwrite)
+
+    def _repr_png_(self) -> bytes:
+        """Shows the tile in a notebook."""
+        return self.png()
+
+
+def require_suffix(path: FilePath, *suffixes: str) -> Path:
+    path = Path(path)
+    if path.suffix.lower() not in suffixes or path.is_dir():
+        raise UserError(f"Can't write {path}; give a file name that ends in {' or '.join(suffixes)}.")
+    return path
+
+
+def from_pixels(pixels: images.Picture, name: str = "") -> Tile:
+    """A tile that no model drew. Its recipe can only name it."""
+    if not 2 <= min(pixels.shape[:2]) <= max(pixels.shape[:2]) <= MAX_SIDE:
+        size = f"{pixels.shape[1]}×{pixels.shape[0]} px"
+        raise UserError(f"{name or 'The tile'} is {size}; give one repeat, from 2 to {MAX_SIDE:,} px a side.")
+    return Tile(pixels, recipes.Recipe(()).then("read", path=name, pixels=digest(pixels)))
+
+
+def read(path: FilePath) -> Tile:
+    """Any image as a tile. It keeps its recipe unless it has been edited, which the recipe could not redo."""
+    path = Path(path)
+    plain = from_pixels(images.read(path), recipes.portable(path))
+    recipe = recipes.read(path)
+    return Tile(plain.pixels, recipe) if recipe and recipe.pixels == plain.recipe.steps[0]["pixels"] else plain

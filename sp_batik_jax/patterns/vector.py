@@ -1,0 +1,111 @@
+"""An SVG pattern, traced by vtracer with one path for each colour."""
+
+import re
+from xml.etree import ElementTree
+
+import numpy as np
+import vtracer
+from jaxtyping import Bool, Float
+from scipy import ndimage
+
+from sp_batik_jax import files, images
+from sp_batik_jax.patterns import colour, layouts, lengths, palettes, repeat, resampling, tiles
+from sp_batik_jax.patterns.tiles import Tile
+
+# Tiles are traced enlarged, so that curves fall between the pixels and not round them.
+_ENLARGEMENT = 6
+_TRACED_SIDES = (1024, 2048)
+# In pixels of that enlargement.
+_TRAP = 4
+_ROUNDING = 0.6
+_TILES_SHOWN = 4
+_NUMBER = re.compile(r"-?[\d.]+")
+
+
+def _rounded(corners: Float[np.ndarray, "_ 2"]) -> str:
+    """A closed path that turns each corner of a polygon by a curve, straying from it by `_ROUNDING` at most."""
+    corners = corners[(corners != np.roll(corners, 1, axis=0)).any(axis=1)]
+    if len(corners) < 3:
+        return ""
+    sides = [np.roll(corners, step, axis=0) - corners for step in (1, -1)]
+    spans = [np.linalg.norm(side, axis=1, keepdims=True) for side in sides]
+    bend = np.linalg.norm(sides[0] / spans[0] + sides[1] / spans[1], axis=1, keepdims=True)
+    reach = 4 * _ROUNDING / np.maximum(bend, 1e-9)
+    starts, ends = (corners + side * np.minimum(0.5, reach / span) for side, span in zip(sides, spans, strict=True))
+    starts, corners, ends = (np.rint(10 * points) for points in (starts, corners, ends))
+    lines = starts - np.roll(ends, 1, axis=0)
+    moves = np.hstack([lines, corners - starts, ends - starts]) / 10 + 0.0
+    turns = ((f"l{x:g} {y:g}" if x or y else "") + f"q{a:g} {b:g} {c:g} {d:g}" for x, y, a, b, c, d in moves.tolist())
+    return f"M{ends[-1, 0] / 10:g} {ends[-1, 1] / 10:g}{''.join(turns)}z".replace(" -", "-")
+
+
+def _outline(mask: Bool[np.ndarray, "_ _"], origin: int) -> str:
+    """Path data for the mask, with (origin, origin) moved to (0, 0)."""
+    picture = images.encode_png(np.dstack([np.where(mask, np.uint8(0), np.uint8(255))] * 3))
+    # Its spline mode now and then fits one curve to a long run of several, and tears the shape.
+    traced = vtracer.convert_raw_image_to_svg(picture, "png", colormode="binary", mode="polygon", filter_speckle=2)
+    commands = []
+    for path in ElementTree.fromstring(traced):
+        shift = np.array(_NUMBER.findall(path.attrib["transform"]), float) - origin
+        for loop in path.attrib["d"].split("M")[1:]:
+            commands.append(_rounded(np.array(_NUMBER.findall(loop), float).reshape(-1, 2) + shift))
+    return "".join(commands)
+
+
+def _draw(pattern: ElementTree.Element, tile: Tile, layout: str) -> tuple[int, int]:
+    """Fills the pattern with the layout's unit, and returns the unit's height and width."""
+    inks, labels = colour.inks_of(tile)
+    longest = max(labels.shape)
+    scale = min(_ENLARGEMENT, float(np.clip(longest, *_TRACED_SIDES)) / longest)
+    rows, columns = (2 * max(1, round(side * scale / 2)) for side in labels.shape)
+    unit = layouts.unit(resampling.crisp(labels, layout, (rows, columns))[..., None], layout)[..., 0]
+    # Shapes run on past the cell, so a renderer has no edge there to soften into a hairline.
+    margin = max(rows, columns) // 32 + 4
+    padded = np.pad(unit, margin, mode="wrap")
+    areas = np.bincount(unit.ravel())
+    ground, *others = (ink for ink in np.argsort(-areas, kind="stable") if areas[ink])
+    fills = palettes.hexes(inks)
+    cover = {"x": -margin, "y": -margin, "width": padded.shape[1], "height": padded.shape[0], "fill": fills[ground]}
+    ElementTree.SubElement(pattern, "rect", {name: str(value) for name, value in cover.items()})
+    later = padded != ground
+    for ink in others:
+        own = padded == ink
+        later &= ~own
+        # Each colour also runs a little way under those drawn after it, so the ground can't show between them.
+        trapped = own | (later & ndimage.maximum_filter(own, 2 * _TRAP + 1))
+        ElementTree.SubElement(pattern, "path", fill=fills[ink], d=_outline(trapped, margin))
+    return unit.shape
+
+
+def svg(tile: Tile, layout: str = "block", tile_size: str = repeat.TILE_SIZE, size: str = "") -> str:
+    """A page of `size`, by default four tiles each way, filled with the pattern. A tile not yet flat gets 5 colours."""
+    across = len(layouts.cells(layout)[0])
+    tile_width = lengths.length(tile_size)
+    tile_height = tile_width * tile.pixels.shape[0] / tile.pixels.shape[1]
+    page = lengths.size(size) if size else (_TILES_SHOWN * tile_width, _TILES_SHOWN * tile_height)
+    tile = colour.flattened(tile)
+
+    root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", width=f"{page[0]:g}cm")
+    recipe = tile.recipe.then("vector", layout=layout, tile_size=tile_size, size=size)
+    ElementTree.SubElement(root, "metadata").text = recipe.text()
+    definitions = ElementTree.SubElement(root, "defs")
+    name = f"repeat-{tiles.digest(tile.pixels)[:8]}-{layout}"  # unique, should several be pasted into one page
+    pattern = ElementTree.SubElement(definitions, "pattern", id=name, patternUnits="userSpaceOnUse")
+    height, width = _draw(pattern, tile, layout)
+    pattern.attrib |= {"width": str(width), "height": str(height)}
+    page_width, page_height = (f"{side * width / across / tile_width:.3f}" for side in page)
+    root.attrib |= {"height": f"{page[1]:g}cm", "viewBox": f"0 0 {page_width} {page_height}"}
+    ElementTree.SubElement(root, "rect", width=page_width, height=page_height, fill=f"url(#{name})")
+    ElementTree.indent(root)
+    return ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def write(
+    tile: Tile,
+    path: tiles.FilePath,
+    layout: str = "block",
+    tile_size: str = repeat.TILE_SIZE,
+    size: str = "",
+    overwrite: bool = False,
+) -> None:
+    files.write_new({tiles.require_suffix(path, ".svg"): svg(tile, layout, tile_size, size).encode()}, overwrite)

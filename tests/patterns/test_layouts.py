@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+from sp_batik_jax import images
+from sp_batik_jax.patterns import layouts
+
+
+@pytest.mark.parametrize(
+    ("layout", "expected"),
+    [
+        ("block", [[1, 2], [3, 4]]),
+        ("half-drop", [[1, 2, 3, 4], [3, 4, 1, 2]]),
+        ("brick", [[1, 2], [3, 4], [2, 1], [4, 3]]),
+        ("mirror", [[1, 2, 2, 1], [3, 4, 4, 3], [3, 4, 4, 3], [1, 2, 2, 1]]),
+    ],
+)
+def test_units(layout, expected):
+    assert layouts.unit(np.array([[[1], [2]], [[3], [4]]]), layout)[..., 0].tolist() == expected
+
+
+def seamed(pixels):
+    return [layout for layout in layouts.LAYOUTS if layouts.seam_warning(pixels, layout)]
+
+
+def test_mirrored_edges_meet_only_when_level(tile):
+    assert seamed(tile.pixels) == ["half-drop", "brick"]
+    warning = layouts.seam_warning(tile.pixels, "brick")
+    assert "top and bottom edges of this p4m tile" in warning
+    assert warning.endswith("Use block or mirror.")
+
+
+def test_a_half_shift_in_the_tile_allows_a_drop(tile):
+    assert seamed(np.tile(tile.pixels, (2, 1, 1))) == ["brick"]
+
+
+def test_a_motif_on_a_plain_ground_suits_any_layout(tile):
+    assert seamed(np.pad(tile.pixels[5:, 9:], ((3, 4), (2, 2), (0, 0)), constant_values=200)) == []
+
+
+def test_a_tile_cut_off_its_period_can_only_be_mirrored(tile):
+    assert seamed(tile.pixels[:45, :43]) == ["block", "half-drop", "brick"]
+
+
+def test_the_edge_of_a_check_is_no_seam():
+    check = np.kron(np.eye(2), np.full((16, 16), 255)).astype(np.uint8)
+    assert seamed(np.dstack([check] * 3)) == []
+
+
+def test_real_repeats_pass_and_miscut_ones_are_caught(shared):
+    repeats = [images.read(path) for path in sorted((shared / "data/repeats").glob("*.png"))[::4]]
+    assert np.mean([bool(layouts.seams(each, "block")) for each in repeats]) <= 0.1
+    assert np.mean([bool(layouts.seams(each[:401, :367], "block")) for each in repeats]) >= 0.9

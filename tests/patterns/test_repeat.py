@@ -1,0 +1,101 @@
+import io
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image, ImageCms
+
+from sp_batik_jax.cli import main
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.patterns import colour, layouts, repeat, tiles
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_the_file_has_its_size_dpi_and_profile(cli, tile_file, suffix):
+    out = tile_file.with_stem("cloth [Q=1]").with_suffix(suffix)
+    cli("repeat", tile_file, "--size=10x20cm", "--dpi=150", "--tile-size=3cm", f"--out={out}")
+    with Image.open(out) as printed:
+        assert (printed.size, printed.mode) == ((591, 1181), "RGB")
+        assert printed.info["dpi"] == pytest.approx((150, 150), abs=0.02)
+        profile = ImageCms.ImageCmsProfile(io.BytesIO(printed.info["icc_profile"]))
+        pixels = np.array(printed)
+    assert "srgb" in ImageCms.getProfileDescription(profile).lower()
+    assert np.array_equal(pixels[178:, 178:], pixels[:-178, :-178])
+
+
+@pytest.mark.parametrize("layout", layouts.LAYOUTS)
+def test_the_file_is_the_layout_repeated(layout, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (14, 10, 3), np.uint8)
+    repeat.write(tiles.from_pixels(pixels), tmp_path / "a.png", repeat.Print("4.7x6.1in", layout, 10, "1in"))
+    expected = np.tile(layouts.unit(pixels, layout), (5, 5, 1))[:61, :47]
+    assert np.array_equal(Image.open(tmp_path / "a.png"), expected)
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+def test_films_cover_the_cloth_once_and_match_its_colours(tile, tmp_path, suffix):
+    flat = colour.apply(tile, palette="navy,c8553d,ivory", keep_size=True)
+    settings = repeat.Print("9x7cm", "half-drop", 100, "4cm")
+    cloth, *films = repeat.write(flat, tmp_path / f"a{suffix}", settings, separations=True)
+    assert [film.stem for film in films] == ["a-1-000080", "a-2-c8553d", "a-3-fffff0"]
+    inked = [~np.array(Image.open(film)) for film in films]
+    assert (sum(inked) == 1).all()
+    for film, mask in zip(films, inked, strict=True):
+        assert (np.array(Image.open(cloth))[mask] == list(bytes.fromhex(film.stem[-6:]))).all()
+        assert Image.open(film).info["dpi"] == pytest.approx((100, 100), abs=0.02)
+
+
+def test_only_a_layout_with_a_seam_warns(tile_file, capsys):
+    for layout, warns in (("block", False), ("half-drop", True)):
+        main(["repeat", str(tile_file), "--size=2x2cm", f"--layout={layout}", f"--out={tile_file.parent / layout}.png"])
+        assert ("seam" in capsys.readouterr().err) == warns
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("--size=500x500m", "over the limits"),
+        ("--dpi=0", "dpi"),
+        ("--tile-size=5m", "megapixels"),
+        ("--tile-size=0.01mm", "2 px"),
+        ("--layout=spiral", "half-drop"),
+        ("--out=cloth.jpg", ".tif"),
+        ("--separations", "--colours"),
+    ],
+)
+def test_refusals_write_nothing(cli, tile_file, argument, message):
+    with pytest.raises(SystemExit, match=message):
+        cli("repeat", tile_file, "--size=5x5cm", f"--out={tile_file.with_stem('out')}", argument)
+    assert list(tile_file.parent.iterdir()) == [tile_file]
+
+
+def test_a_file_is_replaced_only_when_asked(tile, tile_file):
+    before = tile_file.read_bytes()
+    with pytest.raises(UserError, match="already exists"):
+        repeat.write(tile, tile_file, repeat.Print("1x1cm"))
+    assert tile_file.read_bytes() == before
+    repeat.write(tile, tile_file, repeat.Print("1x1cm"), overwrite=True)
+    assert Image.open(tile_file).size == (118, 118)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
+def test_running_out_of_space_leaves_nothing(spawn, tile_file):
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
+
+    process = spawn("repeat", tile_file, "--size=30x30cm", f"--out={tile_file.with_name('a.tif')}", preexec_fn=limit)
+    errors = process.communicate()[1]
+    assert process.returncode == 1
+    assert errors.count("\n") == 1 and "free space" in errors
+    assert list(tile_file.parent.iterdir()) == [tile_file]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's record of peak memory")
+def test_two_metres_of_cloth_take_far_less_memory_than_their_pixels(tile_file):
+    script = "from sp_batik_jax.cli import main; main(); print(open('/proc/self/status').read().split('VmHWM:')[1])"
+    arguments = ["repeat", tile_file, "--size=110x200cm", "--dpi=300", f"--out={tile_file.with_name('a.png')}"]
+    printed = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)
+    assert "12,992×23,622 px" in printed  # 921 MB
+    assert int(printed.split(" kB")[0].split()[-1]) < 400_000

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from sp_batik_jax import symmetry
+from sp_batik_jax.patterns import layouts, measure, resampling
+
+
+@pytest.mark.parametrize("layout", layouts.LAYOUTS)
+@pytest.mark.parametrize("size", [(90, 70), (10, 8)])
+def test_a_resized_tile_is_a_piece_of_the_resized_cloth(layout, size):
+    pixels = np.random.default_rng(0).integers(70, 186, (24, 20, 3), np.uint8)
+    unit = layouts.unit(pixels, layout)
+    down, across = unit.shape[0] // 24, unit.shape[1] // 20
+    cloth = Image.fromarray(np.tile(unit, (3, 3, 1)))
+    expected = np.array(cloth.resize((3 * across * size[1], 3 * down * size[0]), Image.Resampling.LANCZOS))
+    middle = expected[down * size[0] : 2 * down * size[0], across * size[1] : 2 * across * size[1]]
+    assert np.abs(layouts.unit(resampling.smooth(pixels, layout, size), layout) - middle.astype(int)).max() <= 1
+
+
+@pytest.mark.parametrize("group", symmetry.GROUPS)
+def test_resizing_keeps_every_symmetry_to_the_bit(group):
+    random = np.random.default_rng(1)
+    pixels = symmetry.copy_exact(random.integers(0, 256, (16, 16, 3), np.uint8), group)
+    for side in (2 * int(random.integers(9, 60)), 6):
+        smooth = resampling.smooth(pixels, "block", (side, side))
+        crisp = resampling.crisp(pixels[..., 0] % 3, "block", (side, side))
+        assert measure.exact_symmetry(smooth) >= symmetry.group(group)
+        assert measure.exact_symmetry(np.dstack([crisp] * 3)) >= symmetry.group(group)
+
+
+def test_strips_leave_no_mark(tile, monkeypatch):
+    whole = resampling.smooth(tile.pixels, "brick", (150, 150))
+    monkeypatch.setattr(resampling, "_STRIP_PIXELS", 1000)
+    assert np.array_equal(resampling.smooth(tile.pixels, "brick", (150, 150)), whole)
+
+
+def test_flat_edges_become_curves_and_no_pixel_is_lost():
+    def disc(side):
+        y, x = (np.mgrid[:side, :side] + 0.5) / side - 0.5
+        return (np.hypot(x, y) < 0.37).astype(np.uint8)
+
+    stairs = disc(32).repeat(8, 0).repeat(8, 1)
+    assert (resampling.crisp(disc(32), "block", (256, 256)) != disc(256)).sum() < 0.8 * (stairs != disc(256)).sum()
+    labels = (np.random.default_rng(0).random((16, 16)) < 0.1).astype(np.uint8)
+    assert np.array_equal(resampling.crisp(labels, "block", (112, 112))[3::7, 3::7], labels)
