@@ -128,10 +128,16 @@ def resize(image: Picture, size: int | tuple[int, int], wrap: bool = False) -> P
     return np.array(Image.fromarray(padded).resize(target[::-1], Image.Resampling.BILINEAR, box))
 
 
+def coarsened(image: Picture, least: int) -> Picture:
+    """Averaged over the largest whole blocks that leave `least` pixels a side: a quick first step for a big resize."""
+    factor = math.gcd(*image.shape[:2], 2 ** max(0, int(math.log2(min(image.shape[:2]) / least))))
+    return image if factor == 1 else np.asarray(Image.fromarray(image).reduce(factor))
+
+
 def fit(image: Picture, longest: int) -> Picture:
     """Resizes, keeping the proportions, so that the longer side is `longest`."""
     height, width = (max(1, round(side * longest / max(image.shape[:2]))) for side in image.shape[:2])
-    return resize(image, (height, width))
+    return resize(coarsened(image, min(height, width)), (height, width))
 
 
 def encode_png(image: Picture, text: Mapping[str, str] | None = None) -> bytes:

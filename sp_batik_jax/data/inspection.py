@@ -59,7 +59,7 @@ ORIENTATIONS = {
 
 
 def thumbnail(image: Picture) -> Picture:
-    return pictures.resize(image, SIZE, wrap=pictures.is_seamless(image))
+    return pictures.resize(pictures.coarsened(image, 2 * SIZE), SIZE, wrap=pictures.is_seamless(image))
 
 
 def errors(small: UInt8[np.ndarray, "64 64 3"]) -> Float[np.ndarray, " operations"]:
@@ -71,9 +71,10 @@ def errors(small: UInt8[np.ndarray, "64 64 3"]) -> Float[np.ndarray, " operation
     pixels = small.astype(np.float32)
     detail = (pixels - 0.8 * ndimage.gaussian_filter(pixels, (3, 3, 0), mode="wrap")).reshape(-1, 3)
     detail -= detail.mean(axis=0)
-    change = (np.take(detail, _PERMUTATIONS, axis=0) - detail).reshape(len(_ALL), -1)
+    changes = ((np.take(detail, moved, axis=0) - detail).ravel() for moved in _PERMUTATIONS)
+    squares = np.array([np.einsum("i,i", change, change) for change in changes])
     # The 4 is two grey levels squared, so that a nearly blank image is not judged on its noise.
-    return np.sqrt(np.einsum("ij,ij->i", change, change) / detail.size / (2 * (detail.var() + 4)))
+    return np.sqrt(squares / detail.size / (2 * (detail.var() + 4)))
 
 
 def worst(measured: Errors, operations: Iterable[Operation]) -> Float[np.ndarray, " count"]:

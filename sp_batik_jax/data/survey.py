@@ -40,7 +40,7 @@ def _measure(entry: Entry) -> tuple[_Measured, duplicates.Signature] | str:
         return error.reason
 
 
-def _train_command(program: str, source: str, group: str, side: int) -> str:
+def train_command(program: str, source: str, group: str, side: int) -> str:
     size = next((size for size in (256, 128, 64) if side >= size), 32)
     words = ["--config=baseline", f"--config.data.source={source}"]
     words += [f"--config.model.size={size}"] * (size != 256) + [f"--config.symmetry.exact={group}"] * (group != "p1")
@@ -90,7 +90,7 @@ def survey(found: Sequence[Entry], source: str, program: str = "sp-batik") -> di
         "not_square": oblong,
         "broken": broken,
         "prepare_command": f"{program} prepare {shlex.quote(source)} --out=prepared" if unready else None,
-        "train_command": None if oblong else _train_command(program, source, group, side),
+        "train_command": None if oblong else train_command(program, source, group, side),
         "images": [
             {
                 "name": name,

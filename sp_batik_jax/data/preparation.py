@@ -1,0 +1,179 @@
+"""`prepare`: a patch from every usable image of a source, without duplicates, and a report of what was done."""
+
+import base64
+import collections
+import dataclasses
+import filecmp
+import functools
+import itertools
+import math
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import jinja2
+import numpy as np
+
+from sp_batik_jax import files, images, symmetry
+from sp_batik_jax.data import duplicates, inspection, listing
+from sp_batik_jax.data.listing import Entry
+from sp_batik_jax.data.repeats import lattice, patches
+from sp_batik_jax.errors import UserError
+
+FORMAT_VERSION = 1
+SIZES = range(32, 2049, 2)
+_THUMBNAIL = 220
+_LONGEST_STEM = 200  # bytes; file systems allow 255 for a whole name
+
+
+@dataclasses.dataclass
+class Record:
+    """What became of one image. docs/prepare.md describes the fields."""
+
+    name: str
+    width: int = 0
+    height: int = 0
+    files: list[str] = dataclasses.field(default_factory=list)
+    reason: str | None = None
+    duplicate_of: str | None = None
+    kind: str | None = None
+    group: str | None = None
+    symmetry: float | None = None
+    confidence: float | None = None
+    repeat: list[list[float]] | None = None
+    corners: list[list[float]] | None = None
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+class _Made(NamedTuple):
+    record: Record
+    thumbnail: bytes = b""
+    phases: tuple[bytes, ...] = ()
+    signature: duplicates.Signature | None = None
+
+
+def _notes(patch: patches.Patch, size: int) -> Iterator[str]:
+    """Every way in which the patch is not simply a square cut from the image."""
+    cell = patches.sides(patch.corners)
+    width, height = lattice.lengths(cell).tolist()
+    if (repeats := round(lattice.area(cell) / lattice.area(patch.basis))) > 1:
+        yield f"Holds {repeats} repeats, which make a squarer cell than one."
+    if abs(turn := patches.turn(patch.corners)) >= 1:
+        yield f"Turned by {abs(turn):.0f}° {'anticlockwise' if turn > 0 else 'clockwise'}."
+    if not math.isclose(width, height, rel_tol=0.02):
+        yield f"Stretched from {width:.0f}×{height:.0f} px to a square."
+    if (skew := math.degrees(math.asin(min(1, lattice.skew(cell))))) >= 2:
+        yield f"Sheared by {skew:.0f}° to right angles."
+    if (enlargement := size / math.sqrt(width * height)) >= 2:
+        yield f"Enlarged {enlargement:.1f} times, so it is soft."
+
+
+def _make(entry: Entry, size: int, group: str | None) -> _Made:
+    record = Record(entry.name)
+    try:
+        with entry.decoded() as image:
+            record.height, record.width = image.shape[:2]
+            thumbnail = images.encode_jpeg(images.fit(image, _THUMBNAIL), 70)
+            patch = patches.patch(image, size, group)
+    except images.UnreadableError as error:
+        return _Made(Record(entry.name, reason=f"It can't be read: {error.reason}."))
+    except patches.LeftOutError as error:
+        record.reason = str(error)
+        return _Made(record, thumbnail)
+    record.kind, record.group = patch.kind, patch.group
+    record.symmetry, record.confidence = (round(min(1.0, value), 3) for value in (patch.symmetry, patch.confidence))
+    record.repeat, record.corners = patch.basis.round(3).tolist(), patch.corners.round(2).tolist()
+    record.notes = list(_notes(patch, size))
+    half_period = symmetry.OPERATIONS["xy"]
+    signature = duplicates.signature(inspection.thumbnail(patch.pixels))
+    steps = patches.sides(patch.corners).sum(axis=0) / 2 @ np.linalg.inv(patch.basis)
+    one_phase = np.abs(steps - steps.round()).max() < 0.2 or duplicates.alike(half_period(signature), signature)
+    phases = [patch.pixels] if one_phase else [patch.pixels, half_period(patch.pixels)]
+    return _Made(record, thumbnail, tuple(images.encode_png(phase) for phase in phases), signature)
+
+
+def _stems(names: Sequence[str]) -> Iterator[str]:
+    """Each file's own stem, or its whole path where two share one. No two are equal, even ignoring case."""
+    counts = collections.Counter(PurePosixPath(name).stem.casefold() for name in names)
+    taken = set()
+    for name in names:
+        stem = PurePosixPath(name).stem
+        if counts[stem.casefold()] > 1:
+            stem = name.replace("/", "-").replace(".", "-").lstrip("-") + "-"
+        stem = stem.encode()[:_LONGEST_STEM].decode(errors="ignore")
+        options = itertools.chain([stem], (f"{stem}{number}-" for number in itertools.count(2)))
+        stem = next(option for option in options if option.casefold() not in taken)
+        taken.add(stem.casefold())
+        yield stem
+
+
+def _is_free(target: Path, staged: Path) -> bool:
+    """Whether nothing would be lost by putting the staged file there."""
+    return (
+        filecmp.cmp(target, staged, shallow=False) if target.is_file() else not (target.exists() or target.is_symlink())
+    )
+
+
+def _write_report(summary: dict[str, Any], staging: Path) -> Path:
+    def thumbnail(index: int) -> str:
+        return base64.b64encode((staging / f"{index}.jpg").read_bytes()).decode()
+
+    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    rows = [{"index": index, **record} for index, record in enumerate(summary["images"])]
+    page = environment.get_template("report.html").stream(
+        summary, rows=rows, thumbnail=thumbnail, about=inspection.ORIENTATIONS
+    )
+    page.dump(str(staging / "report.html"), "utf-8", "replace")
+    return staging / "report.html"
+
+
+def prepare(
+    found: Sequence[Entry], source: str, out: Path, size: int = 256, group: str | None = None
+) -> dict[str, Any]:
+    """Writes the patches and the report into `out`, or nothing if that would replace a file. Returns the summary."""
+    if size not in SIZES:
+        raise UserError(f"--size can't be {size}; give an even number from {SIZES[0]} to {SIZES[-1]}.")
+    if group is not None:
+        symmetry.group(group)
+    listing.refuse_inside(out, source)
+    if out.exists() and not out.is_dir():
+        raise UserError(f"{out} is a file; give a folder for --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    records = []
+    seen = duplicates.Seen(len(found), any_phase=True)
+    with tempfile.TemporaryDirectory(prefix=files.PARTIAL_PREFIX, dir=out) as folder:
+        staging = Path(folder)
+        results = listing.in_parallel(functools.partial(_make, size=size, group=group), found, "Preparing")
+        for index, (stem, made) in enumerate(zip(_stems([entry.name for entry in found]), results, strict=True)):
+            record = made.record
+            records.append(record)
+            (staging / f"{index}.jpg").write_bytes(made.thumbnail)
+            if made.signature is not None and (original := seen.original_of(record.name, made.signature)):
+                record.duplicate_of, record.reason = original, f"It is the same pattern as {original}."
+                continue
+            for phase, png in zip("ab", made.phases, strict=False):
+                record.files.append(name := f"{stem}{phase}.png")
+                (staging / name).write_bytes(png)
+                if not _is_free(out / name, staging / name):
+                    raise UserError(f"{out / name} is already there and differs; choose another --out.")
+
+        names = [name for record in records for name in record.files]
+        summary = {
+            "version": FORMAT_VERSION,
+            "source": source,
+            "size": size,
+            "group": group,
+            "count": len(records),
+            "patches": len(names),
+            "duplicates": sum(record.duplicate_of is not None for record in records),
+            "left_out": sum(not record.files and record.duplicate_of is None for record in records),
+            "images": [dataclasses.asdict(record) for record in records],
+        }
+        page = _write_report(summary, staging)
+        options = (out / f"report{f'-{number}' * (number > 1)}.html" for number in itertools.count(1))
+        report = next(option for option in options if _is_free(option, page))
+        for staged, target in [*((staging / name, out / name) for name in names), (page, report)]:
+            if not target.exists():
+                staged.rename(target)
+    return summary | {"report": str(report)}

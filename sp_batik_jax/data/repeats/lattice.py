@@ -1,0 +1,186 @@
+"""Finding the two shortest shifts that repeat an image, exactly (a design file) or roughly (cloth)."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from jaxtyping import Float
+from scipy import ndimage
+
+from sp_batik_jax.data.repeats import similarity
+from sp_batik_jax.data.repeats.similarity import Planes, Surface, Vector
+from sp_batik_jax.images import Picture
+
+Basis = Float[np.ndarray, "2 2"]
+"""Two lattice vectors, as rows."""
+Shifts = Float[np.ndarray, "_ 2"]
+
+_EXACT_SIDE = 300
+_ROUGH_SIDE = 224
+# Compression and resampling leave true copies this far apart: RMS grey levels, and at the worst spot.
+_NOISE = 2.2
+_LOCAL_NOISE = 13
+_SKEW_LIMIT = math.sin(math.radians(13))
+
+
+def area(basis: Basis) -> float:
+    return abs(float(np.linalg.det(basis)))
+
+
+def lengths(basis: Basis) -> Vector:
+    return np.hypot(*basis.T)
+
+
+def skew(basis: Basis) -> float:
+    """The sine of the angle by which the cell is off a rectangle."""
+    return abs(float(basis[0] @ basis[1] / lengths(basis).prod()))
+
+
+def _shortest(basis: Basis) -> Basis:
+    """The same lattice on its two shortest vectors (Gauss's reduction)."""
+    a, b = basis[np.argsort(lengths(basis))]
+    steps = round(float(a @ b / (a @ a)))
+    shorter = np.stack([a, b - steps * a])
+    return _shortest(shorter) if lengths(shorter)[1] < 0.999 * np.hypot(*b) else np.stack([a, b])
+
+
+def _apart(shifts: Shifts, first: Vector) -> np.ndarray:
+    """Which shifts point well away from the first."""
+    return np.abs(shifts @ [first[1], -first[0]]) > 0.2 * np.hypot(*shifts.T) * np.hypot(*first)
+
+
+def _fitted(basis: Basis, shifts: Shifts) -> Basis:
+    """The basis that best explains the peaks on its lattice; far ones pin it down most."""
+    for reach in (3, 10, math.inf):
+        steps = np.rint(shifts @ np.linalg.inv(basis))
+        on = (np.hypot(*(shifts - steps @ basis).T) < 0.5) & (np.abs(steps).max(axis=1) <= reach)
+        basis = np.linalg.lstsq(np.r_[np.eye(2), steps[on]], np.r_[basis, shifts[on]])[0]
+    return basis
+
+
+def _at(surface: Surface, shifts: Shifts) -> Float[np.ndarray, " _"]:
+    return ndimage.map_coordinates(surface, (shifts[:, ::-1] + np.array(surface.shape) // 2).T, order=1, cval=np.nan)
+
+
+def _stripe_normal(planes: Planes) -> Vector | None:
+    """The one direction in which the image varies, if there is only one."""
+    smooth = similarity.blurred(planes[:, ::2, ::2], 1.5)[:, 5:-5, 5:-5]
+    slopes = np.stack([slope.ravel() for slope in np.gradient(smooth, axis=(2, 1))])
+    spread, directions = np.linalg.eigh(np.einsum("ik,jk->ij", slopes, slopes))
+    return directions[:, 1].astype(np.float64) if spread[0] < 0.002 * spread[1] else None
+
+
+def _exact(image: Picture) -> tuple[Basis, Vector] | None:
+    planes, scale = similarity.reduced(image, _EXACT_SIDE)
+    planes = similarity.blurred(planes, max(1.1, 1.6 / float(scale[0])))[:, 3:-3, 3:-3]
+    if min(planes.shape[1:]) < 12:
+        return None
+    variance = float(planes.var(axis=(1, 2)).mean())
+    surface, overlap = similarity.mismatch(planes)
+    found = similarity.peaks(surface, overlap, 0.12, 0.5 * variance)
+    close = found.mismatch < min(0.2 * variance, max(0.04 * variance, 3 * _NOISE**2), 64)
+    if not close.any():
+        return None
+    normal = _stripe_normal(planes) if min(planes.shape[1:]) > 32 else None
+    usable = close & (found.sharpness > 0.12 if normal is None else np.abs(found.shifts @ normal) > 3)
+    if not usable.any():
+        return None
+    # A shift that is plainly worse than the best only nearly repeats the image: say, all but one dot's colour.
+    best = np.flatnonzero(usable)[found.mismatch[usable].argmin()]
+    limit = max(3 * found.mismatch[best], min(_NOISE**2, 0.03 * variance))
+    local_limit = max(2 * similarity.largest_difference(planes, found.shifts[best]), _LOCAL_NOISE)
+    shifts = found.shifts[usable & (found.mismatch <= limit)]
+
+    def first_true(candidates: Shifts) -> Vector | None:
+        true = (shift for shift in candidates[:40] if similarity.largest_difference(planes, shift) <= local_limit)
+        return next(true, None)
+
+    if normal is not None:
+        across = first_true(np.outer(np.sort(np.abs(shifts @ normal)), normal))
+        return None if across is None else (np.stack([across, across[::-1] * [1, -1]]), scale)
+    first = first_true(shifts)
+    second = None if first is None else first_true(shifts[_apart(shifts, first)])
+    if first is None or second is None:
+        return None
+    return _fitted(_shortest(np.stack([first, second])), shifts), scale
+
+
+def _rough(image: Picture) -> tuple[Basis, Vector] | None:
+    planes, scale = similarity.reduced(image, _ROUGH_SIDE)
+    if min(planes.shape[1:]) < 32:
+        return None
+    planes = similarity.evenly_lit(similarity.blurred(planes, 1.0), min(planes.shape[1:]) / 8)
+    surface, overlap = similarity.mismatch(planes / (np.sqrt(2) * planes.std() + 1e-6).astype(np.float32))
+    shifts, mismatch, sharpness = similarity.peaks(surface, overlap, 0.3, 0.8)
+    # Along a stripe the match stays good all the way; between motifs it has to fail first.
+    between = _at(surface, (np.linspace(0, 1, 24)[:, None, None] * shifts).reshape(-1, 2)).reshape(24, -1).max(axis=0)
+    usable = (between - mismatch > 0.12) & (sharpness > 0.04)
+    chosen: list[Vector] = []
+    for _ in range(2):
+        if not usable.any():
+            return None
+        best = mismatch[usable].min()
+        chosen.append(shifts[np.argmax(usable & (mismatch <= best + 0.02 + 0.3 * min(best, 1 - best)))])
+        usable &= _apart(shifts, chosen[0])
+    return _shortest(np.stack(chosen)), scale
+
+
+def _middle(image: Picture, side: float) -> Picture:
+    top, left = (max(0, round((length - side) / 2)) for length in image.shape[:2])
+    return image[top : image.shape[0] - top, left : image.shape[1] - left]
+
+
+def _zooming(search: Callable[[Picture], tuple[Basis, Vector] | None], image: Picture, closest: int) -> Basis | None:
+    """Looks again at the middle where the repeats are too many to see well, or a large image shows none."""
+    side = math.sqrt(image.shape[0] * image.shape[1])
+    found = search(image)
+    if found is None:
+        return _zooming(search, _middle(image, side / 3), closest) if side > 3 * closest else None
+    basis = found[0] * found[1]
+    closer = max(5 * float(lengths(basis).max()), 300.0)
+    again = _zooming(search, _middle(image, closer), closest) if side > 1.6 * closer else None
+    return basis if again is None else again
+
+
+def exact(image: Picture) -> Basis | None:
+    """The smallest lattice whose shifts leave the image unchanged, but for compression."""
+    return _zooming(_exact, image, 1000)
+
+
+def rough(image: Picture) -> Iterator[Basis]:
+    """The smallest lattice whose shifts match about as well as any, whatever the lighting.
+
+    Then the same for the image's middle, where perspective and folds have had less room to bend it.
+    """
+    for view in (image, _middle(image, 0.65 * min(image.shape[:2]))):
+        if (basis := _zooming(_rough, view, 500)) is not None:
+            yield basis
+
+
+def upright(basis: Basis) -> Basis:
+    """The same cell with its first side pointing most nearly right and its second down, so that nothing is mirrored."""
+    a, b = basis[np.argsort(-(np.abs(basis[:, 0]) + 0.01 * basis[:, 1] * np.sign(basis[:, 0])) / lengths(basis))]
+    a = a * math.copysign(1, a[0])
+    return np.stack([a, b * math.copysign(1, a[0] * b[1] - a[1] * b[0])])
+
+
+def _rectangles(basis: Basis, most: int) -> Iterator[Basis]:
+    """Nearly right-angled cells of up to `most` repeats."""
+    steps = [(i, j) for i in range(4) for j in range(-3, 4) if (i, j) > (0, 0) and math.gcd(i, j) == 1]
+    for (i, j), (k, m) in itertools.combinations(steps, 2):
+        repeats = abs(i * m - j * k)
+        cell = np.array([[i, j], [k, m]]) @ basis
+        if repeats <= most and skew(cell) <= (_SKEW_LIMIT if repeats <= 2 else 0.01):
+            yield cell
+
+
+def cells(basis: Basis, most: int) -> list[Basis]:
+    """Cells to cut, best first: the smallest rectangle, which a square shows without shearing, then the others."""
+    basis = _shortest(basis)
+
+    def cost(cell: Basis) -> float:
+        return area(cell) / area(basis) + 12 * skew(cell) + 0.01 * float(lengths(cell).max() / lengths(cell).min())
+
+    others = [] if skew(basis) <= _SKEW_LIMIT else [basis]
+    return [upright(cell) for cell in [*sorted(_rectangles(basis, most), key=cost)[:2], *others]]
