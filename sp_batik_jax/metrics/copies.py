@@ -1,6 +1,7 @@
 """Whether samples copy the training images: a picture to look at, and a comparison with held-out designs."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -9,7 +10,6 @@ from sp_batik_jax import images
 from sp_batik_jax.metrics.features import Stack
 from sp_batik_jax.metrics.samples import Samples
 
-SHEET_PAIRS = 32
 _PAIRS_ACROSS = 4
 _LARGEST_TILE = 256
 
@@ -20,8 +20,15 @@ class Nearest(NamedTuple):
     distances: np.ndarray
     indices: np.ndarray
 
-    def closest(self, count: int = SHEET_PAIRS) -> list[int]:
+    def closest(self, count: int) -> list[int]:
         return self.distances.argsort(kind="stable")[:count].tolist()
+
+    def pairs(self, samples: Samples, real_names: Sequence[str], count: int) -> list[dict[str, Any]]:
+        """What `sheet` shows, by name."""
+        return [
+            {"sample": samples.names[i], "real": real_names[self.indices[i]], "distance": float(self.distances[i])}
+            for i in self.closest(count)
+        ]
 
 
 def memorisation(samples: Float[np.ndarray, " _"], held_out: Float[np.ndarray, " _"]) -> dict[str, float]:
@@ -40,9 +47,9 @@ def memorisation(samples: Float[np.ndarray, " _"], held_out: Float[np.ndarray, "
     }
 
 
-def sheet(samples: Samples, reals: Stack, nearest: Nearest) -> images.Picture:
+def sheet(samples: Samples, reals: Stack, nearest: Nearest, count: int) -> images.Picture:
     """The samples closest to the training set, closest first, each with its nearest training image on its right."""
-    chosen = nearest.closest()
+    chosen = nearest.closest(count)
     side = min(reals.shape[1], _LARGEST_TILE)
     pairs = [
         images.sheet([images.resize(tile, side) for tile in (sample, np.asarray(reals[index]))], columns=2, gap=1)

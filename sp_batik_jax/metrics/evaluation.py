@@ -11,6 +11,7 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.metrics import copies, distances, extractors, features, neighbours, pixels, samples
 from sp_batik_jax.metrics.features import Stack
 from sp_batik_jax.metrics.samples import Samples
+from sp_batik_jax.patterns.model import Model
 
 VERSION = 1
 PRDC = ("precision", "recall", "density", "coverage")
@@ -26,6 +27,16 @@ def networks(settings: ConfigDict) -> dict[str, str]:
     every = {"fid": settings.fid_network, "kid": settings.fid_network, "fd_dino": "dinov2"}
     every |= dict.fromkeys(PRDC, settings.prdc_network)
     return {metric: network for metric, network in every.items() if metric in settings.metrics}
+
+
+def require_enough(settings: ConfigDict, count: int, what: str) -> None:
+    if {*settings.metrics} & {*PRDC} and count <= settings.k:
+        raise UserError(
+            f"Precision, recall, density and coverage need more than k = {settings.k} {what}, and there are {count}; "
+            "give more, lower --config.eval.k, or leave those metrics out."
+        )
+    if settings.metrics and count < 2:
+        raise UserError(f"Scores need at least two {what}; give more, or pass --config.eval.metrics= for none.")
 
 
 def _unseen(held_out: Stack, reals: Stack) -> Stack:
@@ -44,9 +55,9 @@ class Evaluator:
     ) -> None:
         self.reals, self.k, self.seed = reals, settings.k, settings.seed
         self.count = settings.samples or len(reals)
-        self._networks = networks(settings)
-        self._require_enough(len(reals), "real images")
-        self._require_enough(self.count, "samples")
+        self._settings, self._networks = settings, networks(settings)
+        require_enough(self._settings, len(reals), "real images")
+        require_enough(self._settings, self.count, "samples")
         self._held_out = None if held_out is None else _unseen(held_out, reals)
         used = list(dict.fromkeys(self._networks.values()))
         if held_out is not None and not used:
@@ -54,15 +65,6 @@ class Evaluator:
         # Copies are sought with DINOv2 where it runs anyway, and else with the last network that does.
         self._copy_network = "dinov2" if "dinov2" in used else next(reversed(used), "")
         self._extractors = {name: extractors.load(name, pretrained_dir) for name in used}
-
-    def _require_enough(self, count: int, what: str) -> None:
-        if self._networks.keys() & PRDC and count <= self.k:
-            raise UserError(
-                f"Precision, recall, density and coverage need more than k = {self.k} {what}, and there are {count}; "
-                "give more, lower --config.eval.k, or leave them out of --config.eval.metrics."
-            )
-        if self._networks and count < 2:
-            raise UserError(f"Scores need at least two {what}; give more, or pass --config.eval.metrics= for none.")
 
     @functools.cached_property
     def _real_features(self) -> dict[str, np.ndarray]:
@@ -100,7 +102,7 @@ class Evaluator:
 
     def _measure(self, drawn: Samples) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         count = len(drawn.names)
-        self._require_enough(count, "samples")
+        require_enough(self._settings, count, "samples")
         functions = self._extractors | {"pixels": pixels.errors}
         rows = features.extract(functions, drawn.draw(range(count)), count, "Scoring")
         provenance = {
@@ -115,11 +117,11 @@ class Evaluator:
         }
         return self._metrics(rows) | pixels.summary(rows["pixels"]) | provenance, rows
 
-    def samples(self, model: Any) -> Samples:
+    def samples(self, model: Model) -> Samples:
         return samples.of_model(model, self.count, self.seed)
 
-    def score(self, model: Any) -> dict[str, Any]:
-        """The metrics of a `patterns.model.Model`, its symmetry and seam errors, and how they were got."""
+    def score(self, model: Model) -> dict[str, Any]:
+        """The metrics of a model, its symmetry and seam errors, and how they were got."""
         return self._measure(self.samples(model))[0]
 
     def assess(self, drawn: Samples) -> Assessment:

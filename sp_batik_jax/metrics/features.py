@@ -3,13 +3,13 @@
 import collections
 import contextlib
 import hashlib
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import platformdirs
 from jaxtyping import Array, UInt8
 from tqdm import tqdm
 
@@ -76,7 +76,7 @@ def digests(images: Stack) -> list[bytes]:
 def _cache_path(pixels: bytes, network: str) -> Path:
     # Devices round differently, and reals must be treated exactly as the samples are.
     recipe = f"{CACHE_VERSION} {extractors.EXTRACTORS[network].description} {jax.devices()[0].device_kind}"
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "sp-batik-jax" / "features"
+    folder = platformdirs.user_cache_path("sp-batik-jax") / "features"
     return folder / f"{network}-{hashlib.sha256(pixels + recipe.encode()).hexdigest()[:32]}.npz"
 
 

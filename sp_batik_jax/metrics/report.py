@@ -77,6 +77,11 @@ def text(results: Sequence[Mapping[str, Any]]) -> str:
     if len(results) == 1:
         lines = [f"Step {last['step']:,}.", ""] if "step" in last else []
         lines += _aligned([("measure", "value", "better", "meaning"), *_measures(last)], range(1, 2))
+        for pair in last.get("copies", [])[:1]:
+            lines += [
+                "",
+                f"The closest pair is {pair['sample']} and real {pair['real']}; --copies=FILE.png shows more.",
+            ]
     else:
         header = ["step", *(name for name, *_ in _measures(last))]
         steps = [[f"{scores['step']:,}", *(value for _, value, *_ in _measures(scores))] for scores in results]

@@ -1,7 +1,7 @@
 """The images being scored, whether a model draws them or a folder holds them."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 from jaxtyping import Array
@@ -9,6 +9,7 @@ from jaxtyping import Array
 from sp_batik_jax import symmetry
 from sp_batik_jax.metrics import features
 from sp_batik_jax.metrics.features import Stack
+from sp_batik_jax.patterns.model import Model
 
 _mirrored = jax.jit(symmetry.copy_exact, static_argnums=1)
 
@@ -29,7 +30,7 @@ class Samples(NamedTuple):
         return self._replace(draw=lambda at: (_mirrored(batch, group) for batch in self.draw(at)), mirror=group)
 
 
-def of_model(model: Any, count: int, seed: int) -> Samples:
+def of_model(model: Model, count: int, seed: int) -> Samples:
     """Seed 0 takes the model's seeds from 0 to count − 1, seed 1 the next `count`, and so on."""
     seeds = [(seed * count + index) % 2**32 for index in range(count)]
     return Samples([f"seed {each}" for each in seeds], lambda at: model.batches([seeds[i] for i in at]), seed)

@@ -1,0 +1,149 @@
+"""The work that needs a device: timing a row, and taking one run from its first step to its final scores."""
+
+import functools
+import json
+import shutil
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from sp_batik_jax import config as configs
+from sp_batik_jax import devices, files, images, symmetry
+from sp_batik_jax.data import inspection, sources
+from sp_batik_jax.errors import Diverged
+from sp_batik_jax.metrics import copies, evaluation, extractors, features
+from sp_batik_jax.patterns import model as models
+from sp_batik_jax.protocol import results
+from sp_batik_jax.protocol.results import Folder
+from sp_batik_jax.runs import Run
+from sp_batik_jax.training import feed, loop, recipe, state, step
+
+SHEET_COLUMNS, SHEET_TILES, COPY_PAIRS = 8, 16, 16
+SHEET_TILE_PX = 256
+
+
+class Final(NamedTuple):
+    """How each best generator is scored in the end. No samples means as many as at the checkpoints."""
+
+    metrics: Sequence[str]
+    samples: int = 0
+
+    def settings(self, config: ConfigDict) -> ConfigDict:
+        fields = {"eval.metrics": ("fid", *self.metrics), "eval.samples": self.samples or config.eval.samples}
+        return configs.validate(configs.override(config, fields)).eval
+
+
+@functools.lru_cache(1)
+def _images(source: str, size: int, synthetic_count: int) -> sources.Stack:
+    return sources.load(source, size, synthetic_count).images
+
+
+def _training_images(config: ConfigDict) -> sources.Stack:
+    return _images(config.data.source, config.model.size, config.data.synthetic_count)
+
+
+def _seconds_per_call(call: Callable[[], Any], at_least: float) -> float:
+    """After a first call that compiles. Calls are queued in growing bursts, as the training loop queues them."""
+    jax.block_until_ready(call())
+    calls, began = 0, time.perf_counter()
+    while not calls or time.perf_counter() - began < at_least:
+        for _ in range(burst := min(calls + 1, 64)):
+            last = call()
+        jax.block_until_ready(last)
+        calls += burst
+    return (time.perf_counter() - began) / calls
+
+
+def time_training(config: ConfigDict, at_least: float) -> dict[str, float]:
+    """A step's time and a run's sizes. Whatever would stop this row's training comes to light here, beforehand."""
+    plan, reals = recipe.from_config(config), _training_images(config)
+    inspection.require_symmetry(reals, symmetry.group(plan.group), "config.symmetry.exact")
+    inspection.require_symmetry(reals, {op for each in plan.spe_sets for op in each}, "config.spe.flips")
+    frozen = recipe.load_frozen(plan)
+    current = state.initial(plan, frozen)
+    sizes = [sum(leaf.nbytes for leaf in jax.tree.leaves(tree)) for tree in (current.ema, current)]
+    current, frozen = jax.device_put((current, frozen), devices.shardings(config.train.batch_size)[0])
+    jitted, batches = step.jitted(plan, feed.is_streamed(config, reals)), feed.feed(config, reals, 0)
+
+    def advance() -> jax.Array:
+        nonlocal current
+        current, report = jitted(current, frozen, next(batches))
+        return report.values
+
+    return {"step_seconds": _seconds_per_call(advance, at_least), "generator_bytes": sizes[0], "state_bytes": sizes[1]}
+
+
+def time_extractor(config: ConfigDict, name: str) -> float:
+    """Seconds for each image. This also fetches the weights, before any training depends on them."""
+    batch = next(features.chunks(_training_images(config)))
+    extract = extractors.load(name, config.pretrained_dir)
+    return _seconds_per_call(lambda: extract(batch), 0) / len(batch)
+
+
+def _train(config: ConfigDict, folder: Folder) -> None:
+    """Trains, then keeps what outlasts the run folder. The record is written last, and marks the training as done."""
+    run, diverged = Run(folder.training), False
+    try:
+        loop.train(config, run.path)
+    except Diverged:  # it would diverge again on resuming, and must not hold up the other runs
+        diverged = True
+    if (best := run.best_step()) is not None:
+        with files.atomic(folder.generator) as scratch:
+            shutil.copyfile(run.generator_file(best), scratch)
+    history = [*run.scores().values()] if best is not None else []
+    record = {"version": results.VERSION, "diverged": diverged, "run": run.record(), "history": history}
+    files.write(folder.record, json.dumps(record, indent=1) + "\n")
+
+
+def _score(evaluator: evaluation.Evaluator, folder: Folder, mirror: str) -> None:
+    model = models.load(folder.generator)
+    drawn = evaluator.samples(model).mirrored(mirror)
+    scores, nearest = evaluator.assess(drawn)
+    assert nearest
+    tiles = np.concat(list(drawn.draw(range(min(SHEET_TILES, evaluator.count)))))
+    sheet = images.sheet([images.resize(tile, min(model.size, SHEET_TILE_PX)) for tile in tiles], SHEET_COLUMNS)
+    files.write(folder.final("samples.png", mirror), images.encode_png(sheet))
+    pairs = copies.sheet(drawn, evaluator.reals, nearest, COPY_PAIRS)
+    files.write(folder.final("copies.png", mirror), images.encode_png(pairs))
+    record = {"version": results.VERSION, "scores": {"step": model.step} | scores}
+    files.write(folder.final("scores.json", mirror), json.dumps(record, indent=1) + "\n")
+
+
+class Job(NamedTuple):
+    """One seed of one training, with every way of mirroring its samples that a row asks for ("" for none)."""
+
+    config: ConfigDict
+    folder: Folder
+    mirrors: Sequence[str]
+    final: ConfigDict  # as config.eval, with the number of samples filled in
+    held_out: Path | None
+
+    def scores(self, mirror: str) -> dict[str, Any] | None:
+        """The final scores, if those on disk are the ones asked for."""
+        record = results.read_record(self.folder.final("scores.json", mirror))
+        scores = record["scores"] if record else {}
+        return scores if {*self.final.metrics} <= scores.keys() and scores["samples"] == self.final.samples else None
+
+    def unscored(self) -> list[str]:
+        record = results.read_record(self.folder.record)
+        return [] if record and not record["history"] else [each for each in self.mirrors if not self.scores(each)]
+
+    def is_done(self) -> bool:
+        return self.folder.record.exists() and not self.folder.training.exists() and not self.unscored()
+
+    def __call__(self) -> None:
+        if not self.folder.record.exists():
+            _train(self.config, self.folder)
+        if self.folder.training.exists():
+            shutil.rmtree(self.folder.training)
+        if mirrors := self.unscored():
+            held_out = sources.load(str(self.held_out), self.config.model.size).images if self.held_out else None
+            reals = _training_images(self.config)
+            evaluator = evaluation.Evaluator(reals, self.final, self.config.pretrained_dir, held_out)
+            for mirror in mirrors:
+                _score(evaluator, self.folder, mirror)

@@ -1,0 +1,99 @@
+"""What a finished run leaves behind, and the statistics of a row's runs."""
+
+import json
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from sp_batik_jax.errors import UserError
+
+VERSION = 1
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """A JSON file that `reproduce` wrote, or None if it has not yet."""
+    if not path.is_file():
+        return None
+    try:
+        record = json.loads(path.read_text(encoding="utf-8"))
+        version = record["version"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f"{path} is damaged; restore it, or choose another --out.") from error
+    if version != VERSION:
+        raise UserError(f"{path} is in format {version}, not {VERSION}; use the release that wrote it.")
+    return record
+
+
+class Folder(NamedTuple):
+    """The files of one seed of one training. `training` is an ordinary run folder, deleted once `record` exists."""
+
+    path: Path
+
+    @property
+    def training(self) -> Path:
+        return self.path / "training"
+
+    @property
+    def record(self) -> Path:
+        return self.path / "training.json"
+
+    @property
+    def generator(self) -> Path:
+        return self.path / "generator.safetensors"
+
+    def final(self, kind: str, mirror: str) -> Path:
+        """`kind` is scores.json, samples.png or copies.png."""
+        return self.path / (f"{mirror}-{kind}" if mirror else kind)
+
+
+class Finished(NamedTuple):
+    seed: int
+    history: Sequence[dict[str, Any]]  # the scores at each checkpoint
+    diverged: bool
+    scores: dict[str, Any]  # the final ones, of the best checkpoint
+    sheet: Path
+
+
+class Results(NamedTuple):
+    """One row. `lost` are the seeds that diverged before their first score."""
+
+    name: str
+    mirror: str
+    runs: Sequence[Finished]
+    lost: Sequence[int] = ()
+    paper: dict[str, float] | None = None
+
+    @property
+    def best(self) -> Finished | None:
+        """As in the paper, every figure of the best comes from the one run with the lowest FID."""
+        return min(self.runs, key=lambda run: run.scores["fid"], default=None)
+
+
+def mean_and_deviation(values: Sequence[float]) -> tuple[float, float | None]:
+    """The sample deviation, which one value does not have."""
+    return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
+
+
+def fid_by(row: Results, seconds: float = float("inf")) -> float:
+    """The mean, over a row's runs, of the best FID that each had at a checkpoint within so much training."""
+    return statistics.fmean(
+        min((line["fid"] for line in run.history if line["seconds"] <= seconds), default=float("inf"))
+        for run in row.runs
+    )
+
+
+def seconds_to_reach(row: Results, fid: float) -> float | None:
+    times = sorted(line["seconds"] for run in row.runs for line in run.history)
+    return next((seconds for seconds in times if fid_by(row, seconds) <= fid), None)
+
+
+def training_seconds(row: Results) -> float:
+    return statistics.fmean(run.history[-1]["seconds"] for run in row.runs)
+
+
+def duration(seconds: float) -> str:
+    for unit, name in ((86400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * unit:
+            return f"{seconds / unit:.1f} {name}"
+    return f"{seconds:.1f} s"

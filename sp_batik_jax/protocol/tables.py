@@ -1,0 +1,175 @@
+"""Results as Markdown and CSV."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from sp_batik_jax.metrics import report
+from sp_batik_jax.protocol import paper, results
+from sp_batik_jax.protocol.results import Finished, Results
+
+_COLUMNS = {name: (metric.label, metric.digits) for name, metric in report.METRICS.items()} | {
+    "symmetry_error": ("symmetry", 2),
+    "seam_error": ("seam", 2),
+    "novelty": ("novelty", 3),
+    "too_close": ("too close", 3),
+}
+_KEY = (
+    "Each run is scored at its checkpoint with the lowest FID. Lower is better for FID, KID and FD-DINOv2, and higher "
+    "for precision, density, recall and coverage. Symmetry (the mean over the four flips) and seam are errors in grey "
+    "levels. Training time leaves out compiling and scoring."
+)
+_MEMORISING = (
+    "Novelty is the samples' median distance to the nearest training image, over that of {held_out:,} held-out "
+    "images: under 1, samples are closer to the training set than new designs are. Too close is the share of samples "
+    "nearer than 95% of the held-out images: 0.05 or less without copying."
+)
+
+
+def _figures(run: Finished) -> dict[str, float]:
+    figures = {name: run.scores[name] for name in report.METRICS if name in run.scores}
+    flips = run.scores["symmetry_error"].values()
+    figures |= {"symmetry_error": sum(flips) / len(flips), "seam_error": run.scores["seam_error"]}
+    if check := run.scores.get("memorisation"):
+        figures |= {"novelty": check["ratio"], "too_close": check["close_share"]}
+    return figures
+
+
+def _columns(rows: Iterable[Results]) -> list[str]:
+    every = [_figures(run) for row in rows for run in row.runs]
+    return [name for name in _COLUMNS if every and all(name in figures for figures in every)]
+
+
+def _spread(row: Results, name: str) -> tuple[float, float | None]:
+    return results.mean_and_deviation([_figures(run)[name] for run in row.runs])
+
+
+def _markdown_table(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---", *["---:"] * (len(header) - 1)], *body]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _best_cells(row: Results, names: Sequence[str]) -> Iterator[str]:
+    assert row.best
+    yield from (f"`{row.name}`", str(row.best.seed), f"{row.best.scores['step']:,}")
+    for name in names:
+        published = f" ({row.paper[name]:g})" if row.paper and name in row.paper else ""
+        yield f"{_figures(row.best)[name]:.{_COLUMNS[name][1]}f}{published}"
+
+
+def _mean_cells(row: Results, names: Sequence[str]) -> Iterator[str]:
+    steps = round(sum(run.history[-1]["step"] for run in row.runs) / len(row.runs))
+    yield from (f"`{row.name}`", str(len(row.runs)), f"{steps:,}", results.duration(results.training_seconds(row)))
+    for name in names:
+        yield " ± ".join(f"{value:.{_COLUMNS[name][1]}f}" for value in _spread(row, name) if value is not None)
+
+
+def _race(rows: Sequence[Results]) -> Iterator[str]:
+    """How long each row took to match the first."""
+    first, target = rows[0], results.fid_by(rows[0])
+    yield f"Training time to reach `{first.name}`'s best FID at a checkpoint, {target:.2f} (means over the seeds):"
+    body = []
+    for row in rows:
+        seconds = results.seconds_to_reach(row, target)
+        whole = results.training_seconds(first)
+        cells = ["not reached", ""] if seconds is None else [results.duration(seconds), f"{seconds / whole:.2f}"]
+        body.append([f"`{row.name}`", *cells])
+    yield _markdown_table(["row", "time", f"share of `{first.name}`'s training time"], body)
+
+
+def _troubles(row: Results) -> Iterator[str]:
+    for run in row.runs:
+        if run.diverged:
+            yield f"`{row.name}` diverged with seed {run.seed}; its best checkpoint before that is counted."
+    for seed in row.lost:
+        yield f"`{row.name}` diverged with seed {seed} before its first score, and that run is not counted."
+
+
+def _section(title: str, rows: Sequence[Results], pictures: Sequence[str]) -> Iterator[str]:
+    yield f"## {title}"
+    if scored := [row for row in rows if row.runs]:
+        names = _columns(scored)
+        labels = [_COLUMNS[name][0] for name in names]
+        yield "The best run, by FID:"
+        yield _markdown_table(["row", "seed", "step", *labels], ([*_best_cells(row, names)] for row in scored))
+        yield "Mean ± sample deviation over the runs:"
+        header = ["row", "runs", "steps", "training", *labels]
+        yield _markdown_table(header, ([*_mean_cells(row, names)] for row in scored))
+    if len(trained := [row for row in scored if not row.mirror]) > 1:
+        yield from _race(trained)
+    for row in rows:
+        if row.mirror:
+            yield f"`{row.name}` mirrors, to {row.mirror}, the samples of the checkpoint that was best unmirrored."
+        yield from _troubles(row)
+    yield from (f"![{picture}]({picture})" for picture in pictures)
+
+
+def markdown(tables: Mapping[str, Sequence[Results]], pictures: Mapping[str, Sequence[str]], summary: str) -> str:
+    rows = [row for each in tables.values() for row in each]
+    blocks = ["# Results", summary]
+    for title, each in tables.items():
+        blocks += _section(title, each, pictures.get(title, ()))
+    if run := next((run for row in rows for run in row.runs), None):
+        blocks += ["## How to read them", _KEY]
+        if check := run.scores.get("memorisation"):
+            blocks.append(_MEMORISING.format(**check))
+        if any(row.paper for row in rows):
+            blocks.append(paper.CAVEAT)
+        during = f"Checkpoints, and so the plots and times, were scored on {run.history[0]['samples']:,} samples."
+        facts = [report.conditions(run.scores | {"mirror": ""}), during, *report.extractor_lines(run.scores)]
+        blocks.append("\n".join(f"- {fact}" for fact in facts))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _csv(lines: Sequence[Mapping[str, Any]]) -> str:
+    written = io.StringIO()
+    writer = csv.DictWriter(written, list({key: None for line in lines for key in line}), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(lines)
+    return written.getvalue()
+
+
+def _conditions(run: Finished) -> dict[str, Any]:
+    counts = {name: run.scores[name] for name in ("samples", "reals", "size", "k")}
+    return counts | {"sample_seed": run.scores["seed"], "extractors": " ".join(report.extractor_lines(run.scores))}
+
+
+def _summary_line(title: str, row: Results, names: Sequence[str]) -> dict[str, Any]:
+    assert row.best
+    line: dict[str, Any] = {"table": title, "row": row.name, "runs": len(row.runs), "best_seed": row.best.seed}
+    for name in names:
+        mean, deviation = _spread(row, name)
+        line |= {f"{name}_best": _figures(row.best)[name], f"{name}_mean": mean, f"{name}_deviation": deviation}
+    published = {f"{name}_paper": value for name, value in (row.paper or {}).items()}
+    return line | published | _conditions(row.best)
+
+
+def spreadsheets(tables: Mapping[str, Sequence[Results]]) -> dict[str, str]:
+    """CSV files by name."""
+    rows = list({row.name: row for each in tables.values() for row in each if row.runs}.values())
+    trained, names = [row for row in rows if not row.mirror], _columns(rows)
+    sheets = {
+        "results.csv": [_summary_line(title, row, names) for title, each in tables.items() for row in each if row.runs],
+        "runs.csv": [
+            {"row": row.name, "seed": run.seed, "best_step": run.scores["step"], "steps": run.history[-1]["step"]}
+            | {"seconds": run.history[-1]["seconds"], "diverged": run.diverged}
+            | _figures(run)
+            | _conditions(run)
+            for row in rows
+            for run in row.runs
+        ],
+        "curves.csv": [
+            {"row": row.name, "seed": run.seed}
+            | {key: line[key] for key in ("step", "seconds", *report.METRICS, "samples") if key in line}
+            for row in trained
+            for run in row.runs
+            for line in run.history
+        ],
+        "times.csv": [
+            {"row": row.name, "to_reach": name, "fid": fid, "seconds": results.seconds_to_reach(row, fid)}
+            for name, fid in {row.name: results.fid_by(row) for row in trained}.items()
+            for row in trained
+        ],
+    }
+    return {name: _csv(lines) for name, lines in sheets.items()}
