@@ -1,23 +1,77 @@
 """The one convolution that every network calls."""
 
+import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-Padding = int | tuple[tuple[int, int], tuple[int, int]]
+Maps = Float[Array, "_ _ _ _"]
+Kernel = Float[Array, "_ _ _ _"]
+Pads = tuple[tuple[int, int], tuple[int, int]]
+Padding = int | Pads
+NO_PADS: Pads = ((0, 0), (0, 0))
 # How to fill beyond the edges along y and along x, as `numpy.pad` modes.
 Edges = tuple[str, str]
 ZEROS: Edges = ("constant", "constant")
+
+
+def _plain(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
+    return lax.conv_general_dilated(x, kernel, (stride, stride), pads, dimension_numbers=("NHWC", "HWIO", "NHWC"))
+
+
+def _blocks(x: Maps, stride: int, before: tuple[int, int], shape: tuple[int, int]) -> Maps:
+    """Zero-pads or crops to `shape` squares of side `stride`, and moves each square into the channels."""
+    pads = [
+        (lead, stride * count - lead - side, 0) for lead, count, side in zip(before, shape, x.shape[1:3], strict=True)
+    ]
+    x = lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *pads, (0, 0, 0)])
+    return x.reshape(len(x), shape[0], stride, shape[1], -1).swapaxes(2, 3).reshape(len(x), *shape, -1)
+
+
+def _kernel_gradient(x: Maps, gradient: Maps) -> Kernel:
+    """For an unpadded stride-1 convolution, as one matrix product: columns of taps from x, rows from the gradient."""
+    _, height, width, cout = gradient.shape
+    rows, columns = x.shape[1] - height + 1, x.shape[2] - width + 1
+    left = jnp.concat([x[:, :, j : j + width] for j in range(columns)], axis=-1)
+    right = jnp.concat([jnp.pad(gradient, ((0, 0), (i, rows - 1 - i), (0, 0), (0, 0))) for i in range(rows)], axis=-1)
+    product = left.reshape(-1, left.shape[-1]).T @ right.reshape(-1, right.shape[-1])
+    return product.reshape(columns, -1, rows, cout).transpose(2, 0, 1, 3)
+
+
+def _cpu_backward(stride: int, pads: Pads, saved: tuple[Maps, Kernel], gradient: Maps) -> tuple[Maps, Kernel]:
+    """XLA's own gradients are dilated or huge-kernel convolutions, which its CPU backend runs up to 100× slower.
+
+    Over blocks of stride × stride pixels, any convolution has stride 1, and both gradients have fast forms.
+    """
+    x, kernel = saved
+    taps = -(-kernel.shape[0] // stride), -(-kernel.shape[1] // stride)
+    extent = gradient.shape[1] + taps[0] - 1, gradient.shape[2] + taps[1] - 1
+    x_blocks, x_back = jax.vjp(lambda x: _blocks(x, stride, (pads[0][0], pads[1][0]), extent), x)
+    kernel_blocks, kernel_back = jax.vjp(
+        lambda k: _blocks(k.transpose(3, 0, 1, 2), stride, (0, 0), taps).transpose(1, 2, 3, 0), kernel
+    )
+    if stride == 1:
+        (dx,) = jax.linear_transpose(lambda x: _plain(x, kernel, 1, pads), x)(gradient)
+    else:
+        (dx,) = x_back(*jax.linear_transpose(lambda x: _plain(x, kernel_blocks, 1, NO_PADS), x_blocks)(gradient))
+    return dx, kernel_back(_kernel_gradient(x_blocks, gradient))[0]
+
+
+_on_cpu = jax.custom_vjp(_plain, nondiff_argnums=(2, 3))
+_on_cpu.defvjp(lambda x, kernel, stride, pads: (_plain(x, kernel, stride, pads), (x, kernel)), _cpu_backward)
 
 
 def conv(
     x: Float[Array, "n h w cin"], kernel: Float[Array, "kh kw cin cout"], stride: int = 1, padding: Padding = 0
 ) -> Float[Array, "n _ _ cout"]:
     """Zero-padded cross-correlation in the dtype of `x`."""
-    pads = ((padding, padding),) * 2 if isinstance(padding, int) else padding
-    return lax.conv_general_dilated(
-        x, kernel.astype(x.dtype), (stride, stride), pads, dimension_numbers=("NHWC", "HWIO", "NHWC")
-    )
+    pads = ((padding, padding), (padding, padding)) if isinstance(padding, int) else padding
+    kernel = kernel.astype(x.dtype)
+    if pads == NO_PADS and kernel.shape[:2] == x.shape[1:3]:
+        return x.reshape(len(x), 1, 1, -1) @ kernel.reshape(-1, kernel.shape[-1])
+    if pads == NO_PADS and kernel.shape[:2] == (1, 1) and stride == 1:
+        return x @ kernel[0, 0]
+    return (_on_cpu if jax.default_backend() == "cpu" else _plain)(x, kernel, stride, pads)
 
 
 def upsample(x: Float[Array, "n h w c"]) -> Float[Array, "n 2*h 2*w c"]:

@@ -10,8 +10,9 @@ ROOT = Path(__file__).parent.parent
 # No test may reach for the real archive, or touch the user's prepared data sets.
 os.environ["ITB_MBATIK_URL"] = ""
 os.environ["TFDS_DATA_DIR"] = str(ROOT / ".pytest_cache" / "tfds")
-# Tests, and the processes they start, share compiled programs.
-os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(ROOT / ".pytest_cache" / "xla"))
+# Tests, and the processes they start, share a cache of their own for programs and features, but the user's weights.
+os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface"))
+os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache")
 # Shape annotations are enforced while the tests run.
 install_import_hook("sp_batik_jax", "beartype.beartype")
 

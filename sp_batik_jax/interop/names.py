@@ -79,7 +79,7 @@ def to_state_dict(params: Tree, vectors: Tree, small_size: int = 128) -> dict[st
 def from_state_dict(
     entries: Mapping[str, Any], params: Tree, vectors: Tree, small_size: int = 128
 ) -> tuple[Tree, Tree]:
-    """The (parameters, u vectors) of a state dict of arrays, in trees like the given ones. KeyError if one is missing."""
+    """The (parameters, u vectors) of a state dict of arrays, in trees like these. KeyError if one is missing."""
     names, found = release_names(params, vectors, small_size), {}
     for path, name in names.items():
         value = np.asarray(entries[name])

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from sp_batik_jax.convolution import Edges, pad_edges
-from sp_batik_jax.networks.layers import INIT_STD, BatchNorm, Conv, Features
+from sp_batik_jax.networks.layers import BatchNorm, Conv, Features
 
 
 class EfficientAttention(nn.Module):
@@ -17,12 +17,11 @@ class EfficientAttention(nn.Module):
     value_channels: int
     heads: int
     spectral: bool = False
-    std: float = INIT_STD
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
         n, h, w, channels = x.shape
-        project = functools.partial(Conv, bias=True, spectral=self.spectral, std=self.std)
+        project = functools.partial(Conv, bias=True, spectral=self.spectral)
 
         def by_head(name: str, features: int) -> Float[Array, "n positions heads _"]:
             return project(features, name=name)(x).reshape(n, h * w, self.heads, -1)
@@ -49,13 +48,12 @@ class SelfAttention(nn.Module):
     footprint: int = 7
     edges: Edges = ("reflect", "reflect")
     spectral: bool = False
-    std: float = INIT_STD
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
         n, h, w, channels = x.shape
         relations, groups, area = channels // 16, channels // 32, self.footprint**2
-        project = functools.partial(Conv, bias=True, spectral=self.spectral, std=self.std)
+        project = functools.partial(Conv, bias=True, spectral=self.spectral)
         around = functools.partial(neighbourhoods, size=self.footprint, edges=self.edges)
 
         def weigh(relation: Features, outputs: int, hidden: int) -> Features:

@@ -16,7 +16,7 @@ from sp_batik_jax.networks.layers import scaled
 
 
 def _attention_block(fields: ConfigDict, group: str, channels: int, name: str) -> nn.Module:
-    kernels = {"spectral": fields.spectral_norm, "std": fields.init_std, "name": name}
+    kernels = {"spectral": fields.spectral_norm, "name": name}
     if fields.kind == "san":
         if channels % 32:
             raise UserError(f"SAN needs a multiple of 32 channels, not {channels}; change config.model.g_width.")

@@ -8,7 +8,8 @@ from jaxtyping import Array, Float
 from sp_batik_jax.convolution import ZEROS, Edges, edge_conv, up_conv
 
 Features = Float[Array, "_ _ _ _"]
-INIT_STD = 0.02
+# Modules declare shapes only; initial.py draws the starting values.
+BLANK = nn.initializers.zeros
 BN_EPSILON = 1e-5
 
 
@@ -30,13 +31,11 @@ def average_pool(x: Features, factor: int) -> Features:
     return x.reshape(n, h // factor, factor, w // factor, factor, c).mean((2, 4))
 
 
-def declare_kernel(
-    module: nn.Module, shape: tuple[int, ...], std: float = INIT_STD, spectral: bool = True
-) -> Float[Array, "kh kw cin cout"]:
+def declare_kernel(module: nn.Module, shape: tuple[int, ...], spectral: bool = True) -> Float[Array, "kh kw cin cout"]:
     """A module's kernel. One with a "spectral" vector is divided by its norm before it gets here: see spectral.py."""
     if spectral and module.is_initializing():
-        module.put_variable("spectral", "kernel", jax.random.normal(module.make_rng("params"), shape[-1:]))
-    return module.param("kernel", nn.initializers.normal(std), shape)
+        module.put_variable("spectral", "kernel", jnp.zeros(shape[-1:]))
+    return module.param("kernel", BLANK, shape)
 
 
 class Conv(nn.Module):
@@ -50,15 +49,14 @@ class Conv(nn.Module):
     edges: Edges = ZEROS
     bias: bool = False
     spectral: bool = True
-    std: float = INIT_STD
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
         size = (self.size, self.size) if isinstance(self.size, int) else self.size
-        kernel = declare_kernel(self, (*size, x.shape[-1], self.features), self.std, self.spectral)
+        kernel = declare_kernel(self, (*size, x.shape[-1], self.features), self.spectral)
         x = up_conv(x, kernel, self.edges) if self.up else edge_conv(x, kernel, self.stride, self.padding, self.edges)
         if self.bias:
-            x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+            x += self.param("bias", BLANK, (self.features,)).astype(x.dtype)
         return x
 
 
@@ -73,8 +71,8 @@ class BatchNorm(nn.Module):
     @nn.compact
     def __call__(self, x: Features) -> Features:
         channels = x.shape[-1]
-        scale = self.param("scale", lambda key: 1 + INIT_STD * jax.random.normal(key, (channels,)))
-        bias = self.param("bias", nn.initializers.zeros, (channels,))
+        scale = self.param("scale", BLANK, (channels,))
+        bias = self.param("bias", BLANK, (channels,))
         split = x.reshape(-1, self.batches, x.shape[1] * x.shape[2], channels).astype(scale.dtype)
         if self.has_variable("batch_stats", "mean"):
             mean, square = (self.get_variable("batch_stats", name)[None] for name in ("mean", "square"))
@@ -98,7 +96,7 @@ class GatedConv(nn.Module):
     def __call__(self, x: Features, noise: Float[Array, "n h w 1"] | None = None) -> Features:
         x = Conv(2 * self.features, 3, 1, 1, self.up, self.edges, name="conv")(x)
         if noise is not None:
-            x += (self.param("noise_weight", nn.initializers.zeros, (1,)) * noise).astype(x.dtype)
+            x += (self.param("noise_weight", BLANK, (1,)) * noise).astype(x.dtype)
         return glu(BatchNorm(name="norm")(x))
 
 

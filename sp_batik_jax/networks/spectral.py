@@ -4,30 +4,31 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 
 Tree = dict[str, Any]
-Kernel = Float[Array, "kh kw cin cout"]
+Kernel = Float[Array | np.ndarray, "kh kw cin cout"]
+Vector = Float[Array | np.ndarray, " _"]
 
 
 class Singular(NamedTuple):
     """A kernel's estimated top singular vectors and value."""
 
-    u: Float[Array, " cout"]
-    v: Float[Array, " fan_in"]
-    sigma: Float[Array, ""]
+    u: Vector  # one entry for each output channel
+    v: Vector
+    sigma: Float[Array | np.ndarray, ""]
 
 
-def _unit(x: Float[Array, " n"]) -> Float[Array, " n"]:
-    return x / jnp.maximum(jnp.linalg.norm(x), 1e-12)
-
-
-def _power_step(kernel: Kernel, start: Singular | Float[Array, " cout"]) -> Singular:
+def _power_step(kernel: Kernel, start: Singular | Vector) -> Singular:
     matrix = kernel.reshape(-1, kernel.shape[-1])
-    v = _unit(jnp.dot(matrix, start.u if isinstance(start, Singular) else start, precision="highest"))
-    image = jnp.dot(v, matrix, precision="highest")
-    return Singular(_unit(image), v, jnp.linalg.norm(image))
+    # Scaling commutes with the products, so both can run before either length is known.
+    with jax.default_matmul_precision("highest"):
+        v = matrix @ (start.u if isinstance(start, Singular) else start)
+        u = v @ matrix
+    v_length, u_length = (((each * each).sum() + 1e-24) ** 0.5 for each in (v, u))
+    return Singular(u / u_length, v / v_length, (u_length / v_length)[...])
 
 
 def iterate(params: Tree, vectors: Tree) -> Tree:

@@ -21,6 +21,7 @@ from sp_batik_jax.runs import Run
 
 Latents = Float[Array | np.ndarray, "n latent"]
 Seeds = Integer[Array | np.ndarray, " n"]
+Numbers = Iterable[int | np.integer]
 Tiles = UInt8[np.ndarray, "_ size size 3"]
 
 
@@ -41,7 +42,7 @@ def _programs(architecture: str) -> tuple[Callable[..., Array], Callable[..., Ar
     return draw, jax.jit(lambda *arguments: quantise(draw(*arguments)))
 
 
-def _checked(seeds: Iterable[int]) -> Seeds:
+def _checked(seeds: Numbers) -> Seeds:
     numbers = list(seeds)
     if not all(isinstance(seed, int | np.integer) and 0 <= seed < 2**32 for seed in numbers):
         raise UserError(f"Seeds are whole numbers from 0 to {2**32 - 1}; give a list of those.")
@@ -63,8 +64,8 @@ class Model:
 
     @functools.cached_property
     def variables(self) -> Tree:
-        params, singulars, batch_stats = jax.device_put(self.snapshot[2:], jax.devices()[0])
-        return {"params": _normalise(params, singulars), "batch_stats": batch_stats}
+        params, singulars, batch_stats = jax.device_get(self.snapshot[2:])
+        return jax.device_put({"params": spectral.normalise(params, singulars), "batch_stats": batch_stats})
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -74,10 +75,14 @@ class Model:
             digest.update(tensor.data)
         return digest.hexdigest()[:16]
 
-    def latents(self, seeds: Iterable[int]) -> Float[np.ndarray, "n latent"]:
+    def latents(self, seeds: Numbers) -> Float[np.ndarray, "n latent"]:
         # RandomState's stream is frozen, so a seed keeps its latent across NumPy versions.
-        rows = [np.random.RandomState(seed).standard_normal(self.config.model.latent) for seed in _checked(seeds)]
-        return np.array(rows, np.float32).reshape(len(rows), self.config.model.latent)
+        numbers, random = _checked(seeds), np.random.RandomState()
+        latents = np.empty((len(numbers), self.config.model.latent), np.float32)
+        for row, seed in zip(latents, numbers, strict=True):
+            random.seed(seed)
+            row[:] = random.standard_normal(len(row))
+        return latents
 
     def _batches(self, latents: Latents, noise_seeds: Seeds) -> Iterator[UInt8[Array, "_ size size 3"]]:
         for start in range(0, len(latents), self._batch_size):
@@ -86,23 +91,20 @@ class Model:
             tiles = self._render(self.variables, latents[rows], noise_seeds[rows])
             yield tiles if count == self._batch_size else tiles[:count]
 
-    def batches(self, seeds: Iterable[int]) -> Iterator[UInt8[Array, "_ size size 3"]]:
+    def batches(self, seeds: Numbers) -> Iterator[UInt8[Array, "_ size size 3"]]:
         """The seeds' tiles a batch at a time, left on the device."""
         numbers = _checked(seeds)
         return self._batches(self.latents(numbers), numbers)
 
-    def render(self, latents: Latents, noise_seeds: Iterable[int]) -> Tiles:
+    def render(self, latents: Latents, noise_seeds: Numbers) -> Tiles:
         seeds = _checked(np.asarray(noise_seeds) if isinstance(noise_seeds, jax.Array) else noise_seeds)
         batches = map(np.asarray, self._batches(np.asarray(latents, np.float32), seeds))
         return np.concatenate([np.empty((0, self.size, self.size, 3), np.uint8), *batches])
 
-    def generate(self, seeds: Iterable[int], truncation: float | int = 1.0) -> Tiles:
+    def generate(self, seeds: Numbers, truncation: float | int = 1.0) -> Tiles:
         """One tile for each seed. Truncation below 1 trades variety for more typical tiles."""
         numbers = _checked(seeds)
         return self.render(self.latents(numbers) * np.float32(truncation), numbers)
-
-
-_normalise = jax.jit(spectral.normalise)
 
 
 def load(path: str | Path, step: int | str | None = None) -> Model:
@@ -113,4 +115,4 @@ def load(path: str | Path, step: int | str | None = None) -> Model:
         raise UserError(f"{path} holds a single generator; leave out --step.")
     file = path if path.is_file() else Run(path).generator_path(step)
     devices.use_compilation_cache()
-    return Model(model_file.read(file), file)
+    return Model(model_file.read(file), path)

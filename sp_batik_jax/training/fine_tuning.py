@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import jax
+import numpy as np
 
 from sp_batik_jax import model_file
 from sp_batik_jax.errors import UserError
@@ -38,5 +39,5 @@ def inherit(recipe: Recipe, fresh: State, source: Path) -> State:
             )
         except KeyError:
             print(f"{source} has no {name} discriminator of this shape, so that starts untrained.", file=sys.stderr)
-    start = jax.jit(lambda *trees: player(recipe, *trees))
-    return fresh._replace(g=start(snapshot.params, snapshot.singulars), d=start(params, singulars), ema=snapshot.params)
+    g, d = player(recipe, snapshot.params, snapshot.singulars), player(recipe, params, singulars)
+    return fresh._replace(g=g, d=d, ema=jax.tree.map(np.copy, g.params))

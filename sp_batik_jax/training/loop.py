@@ -42,7 +42,7 @@ def _caught_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def _load_data(plan: recipe.Recipe) -> sources.Dataset:
+def load_data(plan: recipe.Recipe) -> sources.Dataset:
     config = plan.config
     data = sources.load(config.data.source, config.model.size, config.data.synthetic_count)
     inspection.require_symmetry(data.images, symmetry.group(plan.group), "config.symmetry.exact")
@@ -66,7 +66,7 @@ def out_of_patience(fids: list[float], patience: int) -> bool:
 class _Trainer:
     def __init__(self, run: Run, plan: recipe.Recipe) -> None:
         self.run, self.config = run, plan.config
-        data = _load_data(plan)
+        data = load_data(plan)
         frozen = recipe.load_frozen(plan)
         config, batch_size = self.config, self.config.train.batch_size
         evaluator = Evaluator(data.images, config.eval, config.pretrained_dir) if config.eval.metrics else None

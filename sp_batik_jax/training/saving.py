@@ -43,18 +43,17 @@ class Saver:
 
     def save(self, state: State, seconds: float, scored: bool = True) -> tuple[Model, dict[str, Any] | None]:
         step = int(state.step)
-        model = Model(self._calibrate(step, state.ema, state.g.singulars))
-        host_state, host_snapshot = jax.device_get((state, model.snapshot[3:]))
+        calibrated = self._calibrate(step, state.ema, state.g.singulars)[3:]
+        host_state, host_snapshot = jax.device_get((state, calibrated))
         # Every EMA weight has a part in these, and the losses have vouched for the rest of the state.
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(host_snapshot)):
             raise diverged(self._run, step)
-        score = None
+        model, score = Model(model_file.Snapshot(self._config, step, host_state.ema, *host_snapshot)), None
         if scored and self._evaluator:
             score = {"step": step, SECONDS: round(seconds, 3)} | self._evaluator.score(model)
         arrays = checkpoints.by_name(host_state) | {SECONDS: np.array(seconds)}
-        snapshot = model_file.Snapshot(self._config, step, host_state.ema, *host_snapshot)
         self.wait()
-        self._pending = self._thread.submit(self._write, arrays, snapshot, score)
+        self._pending = self._thread.submit(self._write, arrays, model.snapshot, score)
         return model, score
 
     def _write(self, arrays: checkpoints.Arrays, snapshot: model_file.Snapshot, score: dict[str, Any] | None) -> None:

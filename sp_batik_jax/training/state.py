@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
-from jaxtyping import Array, Int
 
+from sp_batik_jax.networks import initial as starting
 from sp_batik_jax.networks import spectral
 from sp_batik_jax.networks.spectral import Tree
 from sp_batik_jax.training import draws, objective
@@ -25,7 +26,7 @@ class Player(NamedTuple):
 
 
 class State(NamedTuple):
-    step: Int[Array, ""]
+    step: draws.Step
     seed: draws.Seed
     g: Player
     d: Player  # under "pixel", "projected" or both
@@ -34,35 +35,37 @@ class State(NamedTuple):
 
 def player(recipe: Recipe, params: Tree, vectors: Tree) -> Player:
     """A network at the start of its training, from its parameters and each kernel's u."""
-    return Player(params, spectral.iterate(params, vectors), recipe.optimiser.init(params))
+    moments = jax.tree.map(lambda like: np.zeros(like.shape, like.dtype), jax.eval_shape(recipe.optimiser.init, params))
+    return Player(params, spectral.iterate(params, vectors), moments)
 
 
-def _initial(recipe: Recipe, frozen: Frozen, seed: draws.Seed) -> State:
-    bits = jax.random.bits(draws.key(seed, 0, draws.Purpose.WEIGHTS), (3, 4), jnp.uint32)
-    # This generator compiles far faster than the default one, and there is a call for every parameter.
-    g_key, pixel_key, heads_key = jax.random.wrap_key_data(bits, impl="unsafe_rbg")
-    first = draws.for_step(recipe, seed, 0)
-    images, g = recipe.generator.init_with_output(g_key, first.z, first.noise)
+def _declared(recipe: Recipe, frozen: Frozen) -> tuple[Tree, Tree]:
+    """G's and D's "params" and "spectral" collections."""
+    key, first = jax.random.key(0), draws.for_step(recipe, jnp.uint32(0), 0)
+    images, g = recipe.generator.init_with_output(key, first.z, first.noise)
     seen, d = objective.view(recipe, frozen, *images), {}
     if recipe.discriminator:
-        quarter = first.quarter if recipe.reconstructs else None
-        d["pixel"] = recipe.discriminator.init(pixel_key, seen.big, seen.small, quarter)
+        d["pixel"] = recipe.discriminator.init(
+            key, seen.big, seen.small, first.quarter if recipe.reconstructs else None
+        )
     if recipe.heads:
-        d["projected"] = recipe.heads.init(heads_key, seen.projections)
-    d_params, d_vectors = ({name: each[kind] for name, each in d.items()} for kind in ("params", "spectral"))
-    return State(
-        step=jnp.zeros((), jnp.int32),
-        seed=seed,
-        g=player(recipe, g["params"], g["spectral"]),
-        d=player(recipe, d_params, d_vectors),
-        ema=jax.tree.map(jnp.copy, g["params"]),
-    )
+        d["projected"] = recipe.heads.init(key, seen.projections)
+    return g, {kind: {name: each[kind] for name, each in d.items()} for kind in ("params", "spectral")}
 
 
 def initial(recipe: Recipe, frozen: Frozen) -> State:
-    return jax.jit(functools.partial(_initial, recipe))(frozen, jnp.uint32(recipe.config.seed))
+    """The state at step 0, on the host."""
+    config = recipe.config
+    random = np.random.default_rng([config.seed, draws.Purpose.WEIGHTS])
+
+    def start(shapes: Tree) -> Player:
+        params = starting.parameters(shapes["params"], random, config.attention.init_std)
+        return player(recipe, params, starting.vectors(shapes["spectral"], random))
+
+    g, d = map(start, jax.eval_shape(functools.partial(_declared, recipe), frozen))
+    return State(np.array(0, np.int32), np.array(config.seed, np.uint32), g, d, jax.tree.map(np.copy, g.params))
 
 
 def template(recipe: Recipe, frozen: Frozen) -> State:
-    """The state's shapes and dtypes, at no cost."""
-    return jax.eval_shape(functools.partial(_initial, recipe), frozen, jnp.uint32(0))
+    """The state's shapes and dtypes."""
+    return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), initial(recipe, frozen))

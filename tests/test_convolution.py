@@ -1,0 +1,60 @@
+"""The fast forms of convolution against PyTorch's plain ones."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from sp_batik_jax import convolution
+
+
+def assert_same_with_gradients(ours, theirs, x_shape, kernel_shape):
+    random = np.random.default_rng(0)
+    x, kernel = (random.standard_normal(shape, np.float32) for shape in (x_shape, kernel_shape))
+    leaves = torch.tensor(x, requires_grad=True), torch.tensor(kernel, requires_grad=True)
+    expected = theirs(leaves[0].permute(0, 3, 1, 2), leaves[1].permute(3, 2, 0, 1)).permute(0, 2, 3, 1)
+    pull = random.standard_normal(expected.shape, np.float32)
+    expected.backward(torch.tensor(pull))
+
+    @jax.jit
+    def with_gradients(x, kernel):
+        y, back = jax.vjp(ours, x, kernel)
+        return y, *back(jnp.asarray(pull))
+
+    for found, wanted in zip(with_gradients(x, kernel), (expected.detach(), *(t.grad for t in leaves)), strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "stride", "padding"),
+    [
+        ((8, 6), (3, 3), 1, 1),
+        ((8, 4), (4, 4), 2, 1),
+        ((9, 8), (3, 3), 2, 1),
+        ((10, 9), (7, 7), 2, 3),
+        ((8, 7), (1, 1), 2, 0),
+        ((8, 4), (4, 4), 1, 0),
+        ((4, 2), (4, 2), 1, 0),
+        ((5, 3), (1, 1), 1, 0),
+    ],
+)
+def test_conv(shape, size, stride, padding):
+    assert_same_with_gradients(
+        lambda x, k: convolution.conv(x, k, stride, padding),
+        lambda x, k: functional.conv2d(x, k, None, stride, padding),
+        (2, *shape, 3),
+        (*size, 3, 5),
+    )
+
+
+@pytest.mark.parametrize("channels", [3, 40], ids=["folded", "direct"])
+@pytest.mark.parametrize(("ours", "theirs"), [("constant",) * 2, ("symmetric", "replicate"), ("wrap", "circular")])
+def test_up_conv(ours, theirs, channels):
+    assert_same_with_gradients(
+        lambda x, k: convolution.up_conv(x, k, (ours, ours)),
+        lambda x, k: functional.conv2d(functional.pad(functional.interpolate(x, scale_factor=2), (1,) * 4, theirs), k),
+        (2, 4, 3, channels),
+        (3, 3, channels, 5),
+    )
