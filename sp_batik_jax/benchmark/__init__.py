@@ -1,0 +1,1 @@
+"""Timing the step, sampling and evaluation, beside the PyTorch twin."""
