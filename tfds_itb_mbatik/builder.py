@@ -139,6 +139,18 @@ class ItbMbatik(tfds.core.GeneratorBasedBuilder):
             disable_shuffling=True,  # the order of the unpacked folder, so that both have one fingerprint
         )
 
+    def _as_dataset(self, split: str, decoders: Any = None, **options: Any) -> Any:
+        """Lets `tfds.load` read a copy that training prepared for `tfds.data_source`, which it otherwise refuses."""
+        if self.info.file_format == tfds.core.FileFormat.TFRECORD:
+            return super()._as_dataset(split, decoders, **options)
+        import tensorflow as tf
+
+        source = self.as_data_source(split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES)
+        records = tf.data.Dataset.from_generator(
+            lambda: map(bytes, source), output_signature=tf.TensorSpec((), tf.string)
+        )
+        return records.map(lambda record: self.info.features.deserialize_example(record, decoders=decoders))
+
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
         try:
             manual = dl_manager.manual_dir

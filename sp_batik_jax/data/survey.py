@@ -35,14 +35,15 @@ def _measure(entry: Entry) -> tuple[_Measured, duplicates.Signature] | str:
             errors = inspection.errors(small)
             if not square:  # no quarter turn or diagonal flip maps an oblong onto itself
                 errors[_TURNS_AXES] = 1
-            return _Measured(*image.shape[:2], square, images.seam(image), errors), duplicates.signature(small)
+            height, width = image.shape[:2]
+            return _Measured(height, width, square, images.seam(image), errors), duplicates.signature(small)
     except images.UnreadableError as error:
         return error.reason
 
 
 def train_command(program: str, source: str, group: str, side: int) -> str:
     size = next((size for size in (256, 128, 64) if side >= size), 32)
-    words = ["--config=baseline", f"--config.data.source={source}"]
+    words = ["--config=baseline" if group == "p1" else "--config=exact", f"--config.data.source={source}"]
     words += [f"--config.model.size={size}"] * (size != 256) + [f"--config.symmetry.exact={group}"] * (group != "p1")
     return f"{program} {shlex.join(words)}"
 

@@ -50,7 +50,7 @@ _DYES = np.array([list(bytes.fromhex(palette)) for palette in _PALETTES], np.flo
 
 
 def _pick(rng: Generator, options: Sequence[T]) -> T:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def _eye(canvas: Canvas, points: Points, radius: float, dyes: Dyes) -> None:
@@ -222,9 +222,9 @@ def _nitik(rng: Generator, size: int, dyes: Dyes) -> Canvas:
         canvas.fill(diamond(points, 1.1 / count), second)
     canvas.fill(np.where(cells.real + cells.imag == border, dot, 1), bright)
     if rng.random() < 0.7:
-        reach = rng.uniform(0.2, 0.3)
-        canvas.outlined(diamond(canvas.edge, reach + 0.1), dyes.dark, dyes.accent, 0.03)
-        _flower(canvas, rng, canvas.edge, reach * 0.9, dyes)
+        radius = rng.uniform(0.2, 0.3)
+        canvas.outlined(diamond(canvas.edge, radius + 0.1), dyes.dark, dyes.accent, 0.03)
+        _flower(canvas, rng, canvas.edge, radius * 0.9, dyes)
     return canvas
 
 

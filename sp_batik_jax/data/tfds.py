@@ -78,12 +78,13 @@ def entries(name: str) -> list[Entry]:
     key = "image" if "image" in keys else keys[0]
     undecoded = {image: tfds.decode.SkipDecoding() for image in keys}
 
-    def image_file(read: Callable[[], bytes]) -> bytes:
-        return bytes(features.deserialize_example_np(read(), decoders=undecoded)[key])
+    def field(read: Callable[[], bytes], name: str) -> bytes:
+        return bytes(features.deserialize_example_np(read(), decoders=undecoded)[name])
 
     splits = ["train"] if "train" in builder.info.splits else list(builder.info.splits)
+    named = builder.name == "itb_mbatik"  # whose file names say which design an image shows
     return [
-        Entry(f"{split}-{index}", functools.partial(image_file, read))
+        Entry(field(read, "file_name").decode() if named else f"{split}-{index}", functools.partial(field, read, key))
         for split in splits
         for index, read in enumerate(_records(builder, split))
     ]

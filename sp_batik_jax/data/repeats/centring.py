@@ -80,7 +80,7 @@ class Symmetries:
 
     def _scores(self, group: str) -> np.ndarray:
         members = _members(group)
-        return sum(self._maps[_linear(op)][_lookup(op)] for op in members) / len(members)
+        return functools.reduce(np.add, (self._maps[_linear(op)].take(_lookup(op)) for op in members)) / len(members)
 
     def _refined(self, group: str, start: Vector) -> Fit:
         """Newton's method on the correlations' Fourier series. `start` is (y, x)."""
@@ -112,7 +112,8 @@ class Symmetries:
         # Half a period along the diagonal, every group is as good again.
         scores[np.add.outer(np.abs(along), np.abs(along)) > 0.5 + 1 / _GRID] = -1
         scores -= 1e-3 * np.hypot(*np.meshgrid(along, along)).astype(np.float32)
-        fits, floor = [], scores.max() - 0.12
+        fits: list[Fit] = []
+        floor = scores.max() - 0.12
         while len(fits) < _STARTS and scores.max() >= floor:
             y, x = np.unravel_index(scores.argmax(), scores.shape)
             fits.append(self._refined(group, along[[y, x]]))

@@ -82,6 +82,14 @@ def _vertex(left: float, middle: float, right: float) -> float:
     return float(np.clip((left - right) / min(2 * (left - 2 * middle + right), -1e-6), -0.5, 0.5))
 
 
+def _stripiness(planes: similarity.Planes) -> float:
+    """The correlation that every shift in some one direction keeps: text or planks match so well without repeating."""
+    surface, _ = similarity.mismatch(planes)
+    rays = np.outer(np.arange(1, _CELL // 2 + 1), np.exp(1j * np.linspace(0, np.pi, 90))).ravel()
+    along = similarity.at(surface, np.stack([rays.real, rays.imag], axis=1)).reshape(_CELL // 2, -1)
+    return float(np.clip(1 - along.max(axis=0).min() / (2 * planes.var() + 1e-6), 0, 0.99))
+
+
 def _best_corners(image: Picture, cell: Basis) -> tuple[Corners, float] | None:
     """Four spots, one repeat apart, that are most alike: so away from folds, borders and watermarks."""
     extent = np.array(image.shape[1::-1])
@@ -132,11 +140,14 @@ def _best_corners(image: Picture, cell: Basis) -> tuple[Corners, float] | None:
             )
         )
     # The best of many places flatters the cloth, so its match is that of a good ordinary one.
-    return placed[fits[winner]] + np.array(moves) / _CELL @ cell, float(np.quantile(matches, 0.75))
+    top, left = starts[fits[winner]] * (_CELL // 4) + reach // 2 - _CELL // 4
+    free = _stripiness(planes[:, top : top + 3 * _CELL // 2, left : left + 3 * _CELL // 2])
+    match = float(np.quantile(matches, 0.75))
+    return placed[fits[winner]] + np.array(moves) / _CELL @ cell, max(0.0, (match - free) / (1 - free))
 
 
 def _joined(wide: Float[np.ndarray, "rows _ 3"], margin: int) -> Float[np.ndarray, "rows _ 3"]:
-    """Laps the two ends, which show the same part of the pattern, and changes over along the line of least difference."""
+    """Laps the two ends, which show the same part of the pattern, and changes over where they differ least."""
     rows, lap = len(wide), 2 * margin
     period = wide.shape[1] - lap
     drift = np.mean(wide[:, period:] - wide[:, :lap], axis=(0, 1))  # of the lighting, over one repeat

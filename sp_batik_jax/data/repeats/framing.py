@@ -22,7 +22,7 @@ _BENDS = np.array(
 
 def edges_meet(image: Picture) -> bool:
     """Whether the pattern visibly runs on across the edges. Blank edges and noise meet too, but prove nothing."""
-    if not images.is_seamless(image):
+    if images.seam(image) > max(images.SEAM_LIMIT, 0.08 * image[::8, ::8].std()):
         return False
     for lines in (image, image.swapaxes(0, 1)):
         last, first = lines[[-1, 0]].astype(np.float32)
@@ -92,9 +92,10 @@ def _straightened(planes: Planes, centre: Vector, extent: Vector, group: str) ->
     bends = np.zeros(7)
     for side in (20, 44):
         smooth = similarity.blurred(planes, 0.6 * float(extent.min()) / side)
-        solved = optimize.least_squares(residuals, bends, args=(smooth, side), max_nfev=12, ftol=1e-3)
-        bends = solved.x
-    stray = float(np.sum(solved.fun[:-7] ** 2))
+        bends = optimize.least_squares(residuals, bends, args=(smooth, side), max_nfev=12, ftol=1e-3).x
+    # It is judged on its finer lines alone: in outline, any round flower or plate is symmetric.
+    lines = smooth - similarity.blurred(smooth, 1.2 * float(extent.min()) / side)
+    stray = float(np.sum(residuals(bends, lines, side)[:-7] ** 2))
     return corners(bends), 1 - stray * len(members) / (len(members) - 1)
 
 

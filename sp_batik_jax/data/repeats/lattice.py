@@ -9,7 +9,7 @@ from jaxtyping import Float
 from scipy import ndimage
 
 from sp_batik_jax.data.repeats import similarity
-from sp_batik_jax.data.repeats.similarity import Planes, Surface, Vector
+from sp_batik_jax.data.repeats.similarity import Planes, Vector
 from sp_batik_jax.images import Picture
 
 Basis = Float[np.ndarray, "2 2"]
@@ -59,10 +59,6 @@ def _fitted(basis: Basis, shifts: Shifts) -> Basis:
     return basis
 
 
-def _at(surface: Surface, shifts: Shifts) -> Float[np.ndarray, " _"]:
-    return ndimage.map_coordinates(surface, (shifts[:, ::-1] + np.array(surface.shape) // 2).T, order=1, cval=np.nan)
-
-
 def _stripe_normal(planes: Planes) -> Vector | None:
     """The one direction in which the image varies, if there is only one."""
     smooth = similarity.blurred(planes[:, ::2, ::2], 1.5)[:, 5:-5, 5:-5]
@@ -71,9 +67,8 @@ def _stripe_normal(planes: Planes) -> Vector | None:
     return directions[:, 1].astype(np.float64) if spread[0] < 0.002 * spread[1] else None
 
 
-def _exact(image: Picture) -> tuple[Basis, Vector] | None:
-    planes, scale = similarity.reduced(image, _EXACT_SIDE)
-    planes = similarity.blurred(planes, max(1.1, 1.6 / float(scale[0])))[:, 3:-3, 3:-3]
+def _exact(planes: Planes, scale: float) -> Basis | None:
+    planes = similarity.blurred(planes, max(1.1, 1.6 / scale))[:, 3:-3, 3:-3]
     if min(planes.shape[1:]) < 12:
         return None
     variance = float(planes.var(axis=(1, 2)).mean())
@@ -98,23 +93,26 @@ def _exact(image: Picture) -> tuple[Basis, Vector] | None:
 
     if normal is not None:
         across = first_true(np.outer(np.sort(np.abs(shifts @ normal)), normal))
-        return None if across is None else (np.stack([across, across[::-1] * [1, -1]]), scale)
+        return None if across is None else np.stack([across, across[::-1] * [1, -1]])
     first = first_true(shifts)
     second = None if first is None else first_true(shifts[_apart(shifts, first)])
     if first is None or second is None:
         return None
-    return _fitted(_shortest(np.stack([first, second])), shifts), scale
+    return _fitted(_shortest(np.stack([first, second])), shifts)
 
 
-def _rough(image: Picture) -> tuple[Basis, Vector] | None:
-    planes, scale = similarity.reduced(image, _ROUGH_SIDE)
+def _rough(planes: Planes, _scale: float) -> Basis | None:
     if min(planes.shape[1:]) < 32:
         return None
     planes = similarity.evenly_lit(similarity.blurred(planes, 1.0), min(planes.shape[1:]) / 8)
     surface, overlap = similarity.mismatch(planes / (np.sqrt(2) * planes.std() + 1e-6).astype(np.float32))
     shifts, mismatch, sharpness = similarity.peaks(surface, overlap, 0.3, 0.8)
     # Along a stripe the match stays good all the way; between motifs it has to fail first.
-    between = _at(surface, (np.linspace(0, 1, 24)[:, None, None] * shifts).reshape(-1, 2)).reshape(24, -1).max(axis=0)
+    between = (
+        similarity.at(surface, (np.linspace(0, 1, 24)[:, None, None] * shifts).reshape(-1, 2))
+        .reshape(24, -1)
+        .max(axis=0)
+    )
     usable = (between - mismatch > 0.12) & (sharpness > 0.04)
     chosen: list[Vector] = []
     for _ in range(2):
@@ -123,7 +121,7 @@ def _rough(image: Picture) -> tuple[Basis, Vector] | None:
         best = mismatch[usable].min()
         chosen.append(shifts[np.argmax(usable & (mismatch <= best + 0.02 + 0.3 * min(best, 1 - best)))])
         usable &= _apart(shifts, chosen[0])
-    return _shortest(np.stack(chosen)), scale
+    return _shortest(np.stack(chosen))
 
 
 def _middle(image: Picture, side: float) -> Picture:
@@ -131,21 +129,35 @@ def _middle(image: Picture, side: float) -> Picture:
     return image[top : image.shape[0] - top, left : image.shape[1] - left]
 
 
-def _zooming(search: Callable[[Picture], tuple[Basis, Vector] | None], image: Picture, closest: int) -> Basis | None:
-    """Looks again at the middle where the repeats are too many to see well, or a large image shows none."""
+def _zooming(search: Callable[[Planes, float], Basis | None], image: Picture, work: int, closest: int) -> Basis | None:
+    """Searches at `work` pixels a side, and again in the middle where the repeats may be too small to see that way.
+
+    An image that shows no repeat is not followed in below `closest` pixels, where only its texture would repeat.
+    """
+
+    def within(side: float) -> Basis | None:
+        return _zooming(search, _middle(image, side), work, closest)
+
+    planes, scale = similarity.reduced(image, work)
     side = math.sqrt(image.shape[0] * image.shape[1])
-    found = search(image)
-    if found is None:
-        return _zooming(search, _middle(image, side / 3), closest) if side > 3 * closest else None
-    basis = found[0] * found[1]
-    closer = max(5 * float(lengths(basis).max()), 300.0)
-    again = _zooming(search, _middle(image, closer), closest) if side > 1.6 * closer else None
-    return basis if again is None else again
+    if scale[0] > 2:
+        scattered = image[*np.random.default_rng(0).integers(image.shape[:2], size=(4000, 2)).T]
+        washed_out = (
+            ndimage.uniform_filter(planes, (1, 3, 3)).var(axis=(1, 2)).sum() < 0.1 * scattered.var(axis=0).sum()
+        )
+        if washed_out and (fine := within(side / 3)) is not None:
+            return fine
+    basis = search(planes, float(scale[0]))
+    if basis is None:
+        return within(side / 3) if side > 3 * closest else None
+    closer = max(5 * float(lengths(basis * scale).max()), 300.0)
+    fine = within(closer) if side > 1.6 * closer else None
+    return basis * scale if fine is None else fine
 
 
 def exact(image: Picture) -> Basis | None:
     """The smallest lattice whose shifts leave the image unchanged, but for compression."""
-    return _zooming(_exact, image, 1000)
+    return _zooming(_exact, image, _EXACT_SIDE, 1000)
 
 
 def rough(image: Picture) -> Iterator[Basis]:
@@ -154,7 +166,7 @@ def rough(image: Picture) -> Iterator[Basis]:
     Then the same for the image's middle, where perspective and folds have had less room to bend it.
     """
     for view in (image, _middle(image, 0.65 * min(image.shape[:2]))):
-        if (basis := _zooming(_rough, view, 500)) is not None:
+        if (basis := _zooming(_rough, view, _ROUGH_SIDE, 500)) is not None:
             yield basis
 
 

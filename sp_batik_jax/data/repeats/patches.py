@@ -14,8 +14,8 @@ from sp_batik_jax.images import Picture
 SMALLEST_IMAGE = 24
 SMALLEST_CLOTH_CELL = 40
 # The least correlation that is taken: between a cloth's repeats, and across a photographed tile.
-CLOTH_MATCH = 0.6
-TILE_MATCH = 0.76
+CLOTH_MATCH = 0.62
+TILE_MATCH = 0.7
 # And under each operation of a group that is to be made exact. What a file lacks, its designer left out on purpose.
 GROUP_MATCH = {"repeat": 0.8, "tile": 0.7, "tile photo": 0.6, "cloth": 0.6}
 _EXACT = 0.97
@@ -138,7 +138,8 @@ def _find(image: Picture, size: int) -> _Found:
     if (basis := lattice.exact(image)) is not None:
         return _design(image, basis, size)
     planes, _ = similarity.reduced(image, 128)
-    if np.abs(planes - similarity.blurred(planes, 2.0)).max() < 4:
+    detail = np.abs(planes - similarity.blurred(planes, 2.0))[:, 3:-3, 3:-3].max(initial=0)
+    if detail < max(3, 0.05 * np.ptp(planes, axis=(1, 2)).max()):
         raise LeftOutError("It is blank, or only a wash of colour or a fine texture.")
     return _tile(image, size) if _is_finished_tile(image) else _photo(image, size)
 
@@ -158,7 +159,7 @@ def _for_group(cuts: list[Cut], group: str, needed: float) -> tuple[Cut, centrin
     if weakest < needed:
         own = centring.Symmetries(cuts[0].pixels).best().group
         raise LeftOutError(
-            f"It is not nearly {group}: it matches {max(weakest, 0):.0%}, and {needed:.0%} is needed. Its own group is {own}."
+            f"It is {own}, and not nearly {group}: it matches {max(weakest, 0):.0%}, and {needed:.0%} is needed."
         )
     return best
 

@@ -83,6 +83,10 @@ def mismatch(planes: Planes) -> tuple[Surface, Surface]:
     return (energy + energy[::-1, ::-1] - 2 * products) / (overlap * planes.size), overlap
 
 
+def at(surface: Surface, shifts: Float[np.ndarray, "shifts 2"]) -> Float[np.ndarray, " shifts"]:
+    return ndimage.map_coordinates(surface, (shifts[:, ::-1] + np.array(surface.shape) // 2).T, order=1, mode="nearest")
+
+
 def _curvatures(around: Float[np.ndarray, "peaks 7 7"]) -> Float[np.ndarray, "peaks 2 2"]:
     xx = around[:, 3, 2] - 2 * around[:, 3, 3] + around[:, 3, 4]
     yy = around[:, 2, 3] - 2 * around[:, 3, 3] + around[:, 4, 3]

@@ -1,0 +1,177 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from scipy import ndimage
+
+from sp_batik_jax import images, symmetry
+from sp_batik_jax.data import duplicates, inspection, synthetic
+from sp_batik_jax.data.repeats import lattice, patches
+
+TILE = synthetic.tile(0, 128)
+
+
+def smooth_noise(shape, sigma, seed=0, mode="reflect"):
+    field = ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=shape), sigma, mode=mode, axes=(0, 1))
+    return field / field.std()
+
+
+def as_picture(field):
+    return np.clip(128 + 50 * field, 0, 255).astype(np.uint8)
+
+
+def blotches(group):
+    field = symmetry.average(smooth_noise((96, 96, 3), 3, mode="wrap"), symmetry.GROUPS[group])
+    return as_picture(field / field.std())
+
+
+def laid(tile, shape, period, degrees=0, wobble=0.0):
+    """The tile repeated at a period and an angle, with every point pushed about by `wobble` pixels."""
+    spots = (np.indices(shape) + 17.3) + wobble * smooth_noise((*shape, 2), 40).transpose(2, 0, 1)
+    turned = (spots[1] + 1j * spots[0]) * np.exp(-1j * np.radians(degrees)) * len(tile) / period
+    planes = [
+        ndimage.map_coordinates(tile[..., c], [turned.imag, turned.real], order=1, mode="grid-wrap") for c in range(3)
+    ]
+    return np.stack(planes, axis=2)
+
+
+def likeness(patch, tile):
+    """The correlation with the tile, in the better of its two phases."""
+    phases = (images.resize(phase, len(patch)) for phase in (tile, symmetry.OPERATIONS["xy"](tile)))
+    return max(np.corrcoef(patch.ravel(), phase.ravel())[0, 1] for phase in phases)
+
+
+def sharpness(picture):
+    return np.abs(np.diff(picture.astype(float), axis=0)).mean()
+
+
+@pytest.mark.parametrize(("period", "degrees"), [(131.7, 0), (150.2, 27), (120.4, -8)])
+def test_a_scaled_and_rotated_repeat_comes_back_as_its_tile(period, degrees):
+    patch = patches.patch(laid(TILE, (330, 420), period, degrees), 128)
+    np.testing.assert_allclose(lattice.lengths(patch.basis), period, atol=0.1)
+    assert (patch.kind, patch.group) == ("repeat", "p4m")
+    assert patches.turn(patch.corners) == pytest.approx(degrees, abs=0.1)
+    assert likeness(patch.pixels, TILE) > 0.96
+
+
+def test_a_finished_tile_is_copied_exactly_and_a_shifted_one_is_put_back():
+    np.testing.assert_array_equal(patches.patch(TILE, 128).pixels, TILE)
+    np.testing.assert_array_equal(patches.patch(np.roll(TILE, (11, -23), (0, 1)), 128).pixels, TILE)
+
+
+def test_a_crop_of_a_repeat_and_a_third_is_enough():
+    patch = patches.patch(np.tile(TILE, (2, 2, 1))[20:190, 50:222], 128)
+    assert likeness(patch.pixels, TILE) > 0.99
+
+
+def test_a_tile_that_holds_two_repeats_gives_one():
+    assert lattice.area(patches.patch(blotches("cmm"), 64).basis) == pytest.approx(96**2 / 2, rel=0.01)
+
+
+def test_one_small_dot_makes_the_repeat_larger():
+    four = np.tile(synthetic.tile(1, 96), (2, 2, 1))
+    four[20:26, 20:26] = (255, 0, 0)
+    assert lattice.area(patches.patch(np.tile(four, (2, 2, 1)), 64).basis) == pytest.approx(192**2, rel=0.01)
+
+
+def test_an_oblong_repeat_is_stacked_and_not_stretched():
+    patch = patches.patch(np.tile(images.resize(blotches("p1"), (50, 150), wrap=True), (6, 2, 1)), 64)
+    np.testing.assert_allclose(lattice.lengths(patches.sides(patch.corners)), 150, atol=0.2)
+
+
+def test_many_small_repeats_in_a_large_scan():
+    patch = patches.patch(np.tile(synthetic.tile(1, 50), (64, 64, 1))[7:, 13:], 64)
+    np.testing.assert_allclose(lattice.lengths(patch.basis), 50, atol=0.05)
+
+
+@pytest.mark.parametrize("group", ["p2", "pg", "cm_diagonal", "pmg_turned", "pgg", "p4", "p4g"])
+def test_each_group_is_centred_on_its_own_symmetry(group):
+    patch = patches.patch(np.roll(blotches(group), (13, 31), (0, 1)), 64)
+    assert patch.group == group
+    assert inspection.worst(inspection.errors(patch.pixels)[None], symmetry.GROUPS[group]) < 0.05
+
+
+def test_a_pattern_is_laid_on_its_side_to_fit_the_group():
+    patch = patches.patch(blotches("pm_turned"), 96, "pm")
+    assert abs(patches.turn(patch.corners)) == pytest.approx(90)
+    assert patch.symmetry > 0.99
+
+
+def test_wobbly_unevenly_lit_cloth_gives_a_seamless_patch():
+    cloth = laid(TILE, (420, 420), 110.0, 4, wobble=2.0) * np.linspace(0.6, 1, 420)[:, None]
+    patch = patches.patch(cloth.astype(np.uint8), 128)
+    assert patch.kind == "cloth"
+    assert likeness(patch.pixels, TILE) > 0.75
+    steps = [np.abs(np.diff(patch.pixels.astype(float), axis=axis)).mean(axis=(1 - axis, 2)).max() for axis in (0, 1)]
+    assert max(steps) < 1.2 * np.abs(np.diff(TILE.astype(float), axis=0)).mean(axis=(1, 2)).max()
+
+
+@pytest.mark.parametrize(("group", "tile"), [("p4m", TILE), ("p4", blotches("p4"))])
+def test_a_group_is_made_exact_without_ghosting(group, tile):
+    cloth = laid(tile, (400, 400), 128.0, wobble=2.5)
+    plain, exact = (patches.patch(cloth, 128, wanted).pixels for wanted in (None, group))
+    for operation in symmetry.GROUPS[group]:
+        np.testing.assert_array_equal(operation(exact), exact)
+    averaged = symmetry.average(plain.astype(float), symmetry.GROUPS[group])
+    assert sharpness(exact) > max(0.93 * sharpness(plain), sharpness(averaged))
+
+
+def test_a_group_is_not_forced_on_a_pattern_far_from_it():
+    with pytest.raises(patches.LeftOutError, match="It is pm, and not nearly p4m"):
+        patches.patch(blotches("pm"), 64, "p4m")
+
+
+def test_a_tile_photographed_askew_on_a_backdrop_is_framed():
+    photo = Image.new("RGB", (300, 240), "white")
+    photo.paste(Image.fromarray(TILE).resize((180, 170)).rotate(2, Image.BICUBIC, True, fillcolor="white"), (30, 15))
+    ImageDraw.Draw(photo).text((60, 215), "Click to enlarge", "black")
+    patch = patches.patch(np.array(photo), 64)
+    assert patch.kind == "tile photo"
+    np.testing.assert_allclose(patch.corners.mean(axis=0), (123, 103), atol=1.5)
+    assert patch.symmetry > 0.9
+
+
+def page_of_text():
+    page, rng = Image.new("RGB", (400, 400), "white"), np.random.default_rng(0)
+    for top in range(20, 380, 16):
+        ImageDraw.Draw(page).text((20, top), "".join(rng.choice(list("etaoin shrdlu "), 80)), "black")
+    return np.array(page)
+
+
+OTHER_THINGS = {
+    "noise": lambda: np.random.default_rng(0).integers(0, 256, (200, 300, 3), dtype=np.uint8),
+    "clouds": lambda: as_picture(smooth_noise((300, 300, 3), 8)),
+    "blank": lambda: np.full((100, 100, 3), 90, np.uint8),
+    "glow": lambda: np.hypot(*np.indices((200, 200, 3))[:2] - 99.5).astype(np.uint8),
+    "speck": lambda: TILE[:1, :1],
+    "sliver": lambda: as_picture(smooth_noise((24, 9000, 3), 3)),
+    "text": page_of_text,
+}
+
+
+@pytest.mark.parametrize("name", OTHER_THINGS)
+def test_other_things_are_left_out(name):
+    with pytest.raises(patches.LeftOutError):
+        patches.patch(OTHER_THINGS[name](), 64)
+
+
+def test_real_photos_are_kept_or_left_out_as_a_designer_would(shared):
+    def outcome(name, group=None):
+        try:
+            return patches.patch(images.read(shared / "data" / name), 128, group).kind
+        except patches.LeftOutError:
+            return None
+
+    assert outcome("photos/cloth/kawung (1).jpg", "p4m") == "cloth"
+    assert outcome("photos/cloth/parang (1).jpg") == "cloth"
+    assert outcome("photos/cloth/parang (1).jpg", "p4m") is None
+    assert outcome("photos/tiles/880475f86864c5cd6817162e72e876b0.jpg", "p4m") == "tile photo"
+    assert outcome("photos/tiles/6bb990aa22d550d1712c144cb916e974.jpg", "p4m") is None  # a bird in a symmetric frame
+    assert outcome("formats/exif/Portrait_1.jpg") is None
+    assert outcome("formats/tiff/flower-rgb-contig-08.tif") is None
+
+
+def test_two_crops_of_an_asymmetric_pattern_are_one_pattern():
+    cloth = laid(blotches("p1"), (400, 400), 101.3)
+    first, second = (duplicates.signature(patches.patch(crop, 64).pixels) for crop in (cloth[:300], cloth[37:, 61:]))
+    assert duplicates.alike(first, second, any_phase=True)
+    assert not duplicates.alike(first, second)

@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from sp_batik_jax import images, symmetry
+from sp_batik_jax.data import duplicates, inspection, sources, synthetic
+
+
+@pytest.mark.parametrize("size", [32, 64, 256])
+def test_tiles_are_exactly_p4m(size):
+    tiles = sources.load("synthetic", size, 14).images
+    for operation in symmetry.GROUPS["p4m"]:
+        np.testing.assert_array_equal(operation(tiles), tiles)
+
+
+def test_a_design_is_the_same_at_every_size_and_changes_with_the_seed():
+    for design in range(7):
+        small = synthetic.tile(design, 64).astype(float)
+        assert np.abs(images.resize(synthetic.tile(design, 256), 64) - small).mean() < 16
+        assert np.abs(synthetic.tile(design, 64, seed=1) - small).mean() > 20
+
+
+def test_the_set_is_varied_and_bold():
+    data = sources.load("synthetic", 64, 101)
+    seen = duplicates.Seen(101, any_phase=False)
+    assert not any(
+        seen.original_of("earlier", duplicates.signature(inspection.thumbnail(tile))) for tile in data.images
+    )
+    assert data.images.std(axis=(1, 2)).mean(axis=1).min() > 25
+    assert {name.split("-")[1] for name in data.names} == {"kawung.png", "ceplok.png", "nitik.png", "truntum.png"}
+    np.testing.assert_array_equal(sources.load("synthetic", 64, 10).images, data.images[:10])
