@@ -3,7 +3,7 @@
 import jax
 from jaxtyping import Array, Float
 
-from sp_batik_jax.pretrained import layers, weights
+from sp_batik_jax.pretrained import layers, weights, winograd
 from sp_batik_jax.pretrained.layers import Maps
 from sp_batik_jax.pretrained.weights import Weights
 
@@ -20,19 +20,38 @@ def load_convolutions(folder: str = "") -> Weights:
     return jax.device_put({name: (weights.kernel(state, name), state[f"{name}.bias"]) for name in names})
 
 
+def with_winograd(convolutions: Weights) -> Weights:
+    """On a CPU, adds kernels that halve the time. Under 128 channels the transforms would cost what they save."""
+    if jax.default_backend() != "cpu":
+        return convolutions
+    return convolutions | {
+        f"{name}.winograd": (jax.device_put(winograd.transform(jax.device_get(kernel))), bias)
+        for name, (kernel, bias) in convolutions.items()
+        if kernel.shape[2] >= 128
+    }
+
+
 def load(folder: str = "") -> Weights:
     state = weights.read(SOURCE, folder, ("pre_logits.",))
     dense = {
         name: (state[f"pre_logits.{name}.weight"].reshape(4096, -1), state[f"pre_logits.{name}.bias"])
         for name in ("fc1", "fc2")
     }
-    return load_convolutions(folder) | jax.device_put(dense)
+    return with_winograd(load_convolutions(folder)) | jax.device_put(dense)
 
 
 def _halve(x: Maps) -> Maps:
     n, height, width, channels = x.shape
     even = x[:, : height // 2 * 2, : width // 2 * 2]
     return even.reshape(n, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
+
+
+def _convolve(weights: Weights, name: str, x: Maps) -> Maps:
+    # On few pixels, reading the four times larger kernel costs more than it saves.
+    if f"{name}.winograd" in weights and x.dtype == "float32" and x.size >= 128 * x.shape[-1]:
+        transformed, bias = weights[f"{name}.winograd"]
+        return winograd.conv(x, transformed) + bias
+    return layers.biased_conv(x, weights[name], padding=1)
 
 
 def stages(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
@@ -42,7 +61,7 @@ def stages(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
     for stage in _STAGES:
         x = _halve(x) if outputs else x
         for index in stage:
-            x = jax.nn.relu(layers.biased_conv(x, weights[f"features.{index}"], padding=1))
+            x = jax.nn.relu(_convolve(weights, f"features.{index}", x))
         outputs.append(x)
     return outputs
 

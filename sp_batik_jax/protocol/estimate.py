@@ -33,7 +33,7 @@ def remaining(job: jobs.Job, timing: Mapping[str, float], image_seconds: Mapping
     seconds = finals * _scoring_seconds(job.final, reals, image_seconds)
     kept = finals * (jobs.SHEET_TILES + 2 * jobs.COPY_PAIRS) * tile_bytes
     if job.folder.record.exists():
-        return Cost(seconds, kept, 0)
+        return Cost(seconds, kept, 0.0)
     steps = train.steps - max(Run(job.folder.training).steps(), default=0)
     checkpoints = math.ceil(steps / train.checkpoint_every)
     seconds += steps * timing["step_seconds"] + checkpoints * _scoring_seconds(job.config.eval, reals, image_seconds)
@@ -48,7 +48,7 @@ def total(costs: list[Cost], devices: int) -> Cost:
     for cost in costs:
         busy[busy.index(min(busy))] += cost.seconds
     largest = sorted(cost.working_bytes for cost in costs)[-devices:]
-    return Cost(max(busy), sum(cost.kept_bytes for cost in costs), sum(largest))
+    return Cost(max(busy), math.fsum(cost.kept_bytes for cost in costs), math.fsum(largest))
 
 
 def size(count: float) -> str:

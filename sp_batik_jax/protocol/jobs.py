@@ -13,8 +13,8 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import devices, files, images, symmetry
-from sp_batik_jax.data import inspection, sources
+from sp_batik_jax import devices, files, images
+from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged
 from sp_batik_jax.metrics import copies, evaluation, extractors, features
 from sp_batik_jax.patterns import model as models
@@ -23,7 +23,7 @@ from sp_batik_jax.protocol.results import Folder
 from sp_batik_jax.runs import Run
 from sp_batik_jax.training import feed, loop, recipe, state, step
 
-SHEET_COLUMNS, SHEET_TILES, COPY_PAIRS = 8, 16, 16
+SHEET_TILES = COPY_PAIRS = 16
 SHEET_TILE_PX = 256
 
 
@@ -61,12 +61,10 @@ def _seconds_per_call(call: Callable[[], Any], at_least: float) -> float:
 
 def time_training(config: ConfigDict, at_least: float) -> dict[str, float]:
     """A step's time and a run's sizes. Whatever would stop this row's training comes to light here, beforehand."""
-    plan, reals = recipe.from_config(config), _training_images(config)
-    inspection.require_symmetry(reals, symmetry.group(plan.group), "config.symmetry.exact")
-    inspection.require_symmetry(reals, {op for each in plan.spe_sets for op in each}, "config.spe.flips")
-    frozen = recipe.load_frozen(plan)
+    plan = recipe.from_config(config)
+    reals, frozen = loop.load_data(plan).images, recipe.load_frozen(plan)
     current = state.initial(plan, frozen)
-    sizes = [sum(leaf.nbytes for leaf in jax.tree.leaves(tree)) for tree in (current.ema, current)]
+    sizes = [float(sum(leaf.nbytes for leaf in jax.tree.leaves(tree))) for tree in (current.ema, current)]
     current, frozen = jax.device_put((current, frozen), devices.shardings(config.train.batch_size)[0])
     jitted, batches = step.jitted(plan, feed.is_streamed(config, reals)), feed.feed(config, reals, 0)
 
@@ -82,7 +80,7 @@ def time_extractor(config: ConfigDict, name: str) -> float:
     """Seconds for each image. This also fetches the weights, before any training depends on them."""
     batch = next(features.chunks(_training_images(config)))
     extract = extractors.load(name, config.pretrained_dir)
-    return _seconds_per_call(lambda: extract(batch), 0) / len(batch)
+    return _seconds_per_call(lambda: extract(batch), 0.0) / len(batch)
 
 
 def _train(config: ConfigDict, folder: Folder) -> None:
@@ -105,8 +103,9 @@ def _score(evaluator: evaluation.Evaluator, folder: Folder, mirror: str) -> None
     drawn = evaluator.samples(model).mirrored(mirror)
     scores, nearest = evaluator.assess(drawn)
     assert nearest
-    tiles = np.concat(list(drawn.draw(range(min(SHEET_TILES, evaluator.count)))))
-    sheet = images.sheet([images.resize(tile, min(model.size, SHEET_TILE_PX)) for tile in tiles], SHEET_COLUMNS)
+    shown = SHEET_TILES if model.size >= SHEET_TILE_PX else 2 * SHEET_TILES
+    tiles = np.concat(list(drawn.draw(range(min(shown, evaluator.count)))))
+    sheet = images.sheet([images.resize(tile, min(model.size, SHEET_TILE_PX)) for tile in tiles], shown // 2)
     files.write(folder.final("samples.png", mirror), images.encode_png(sheet))
     pairs = copies.sheet(drawn, evaluator.reals, nearest, COPY_PAIRS)
     files.write(folder.final("copies.png", mirror), images.encode_png(pairs))

@@ -5,7 +5,7 @@ import functools
 import shutil
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,7 +71,7 @@ class Study:
             fields["data.source"] = str(training)
         self.configs = {self.folders[row.name]: configs.override(row.config, fields) for row in self.rows}
 
-    def _task(self, label: str, work: functools.partial | jobs.Job) -> workers.Task:
+    def _task(self, label: str, work: Callable[[], object]) -> workers.Task:
         return workers.Task(label, work, self.request.out / "logs" / f"{label.replace(' ', '-')}.txt")
 
     def measure(self) -> None:
@@ -87,7 +87,7 @@ class Study:
             self.plan.image_seconds[timings[task.label][0]] = seconds
             self.plan.save()
         # A budget in minutes rests on this timing, so it then runs for longer.
-        at_least = min(0.3 + 2 * self.request.budget.minutes, 5)
+        at_least = min(0.3 + 2 * self.request.budget.minutes, 5.0)
         untimed = {f"timing {name} steps": name for name in self.configs if not self.plan.trainings[name].timing}
         tasks = [
             self._task(label, functools.partial(jobs.time_training, self.configs[name], at_least))
@@ -124,9 +124,9 @@ class Study:
             left = [cost.seconds for (folder, _), cost in costs.items() if folder == name]
             print(
                 f"{name:{width}}  {steps:>9,} steps of {milliseconds:8,.1f} ms  "
-                f"{len(left)} of {len(self.request.seeds)} runs to do, {results.duration(sum(left))}"
+                f"{len(left)} of {len(self.request.seeds)} runs to do, {results.duration(sum(left, 0.0))}"
             )
-        cost, free = estimate.total([*costs.values()], workers.count()), shutil.disk_usage(self.request.out).free
+        cost, free = estimate.total([*costs.values()], workers.count()), float(shutil.disk_usage(self.request.out).free)
         needed = cost.kept_bytes + cost.working_bytes
         print(
             f"{len(costs)} of {len(self.jobs)} runs to do: about {results.duration(cost.seconds)} on "
@@ -171,9 +171,9 @@ class Study:
             f"{self.reals:,} images of `{rows.plain(source)}`. Device: {'; '.join(used)}."
         )
         text = tables.markdown(found, {title: [*each] for title, each in pictures.items()}, summary)
-        for contents in (*pictures.values(), tables.spreadsheets(found), {"results.md": text}):
-            for name, content in contents.items():
-                files.write(self.request.out / name, content)
+        drawn = {name: content for each in pictures.values() for name, content in each.items()}
+        for name, content in (drawn | tables.spreadsheets(found) | {"results.md": text}).items():
+            files.write(self.request.out / name, content)
         return text
 
     def work(self) -> None:

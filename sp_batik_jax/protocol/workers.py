@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -36,9 +37,16 @@ def count() -> int:
     return jax.local_device_count() if jax.default_backend() in ("cpu", "gpu") else 1
 
 
+def _stop_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        signal.raise_signal(signal.SIGTERM)
+
+
 def _serve(task: Task, settings: dict[str, Any], replies: Connection) -> None:
     if hasattr(os, "setpgrp"):  # Ctrl-C then arrives once, by way of the parent, and does not cut a save short
         os.setpgrp()
+    threading.Thread(target=_stop_with_parent, daemon=True).start()
     task.log.parent.mkdir(parents=True, exist_ok=True)
     with task.log.open("a") as log:
         os.dup2(log.fileno(), 1)

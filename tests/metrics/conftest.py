@@ -1,0 +1,1 @@
+from tests.scoring import toy_extractors  # noqa: F401

@@ -1,0 +1,47 @@
+import csv
+import io
+from pathlib import Path
+
+import pytest
+
+from sp_batik_jax.protocol import results, tables
+from sp_batik_jax.protocol.results import Finished, Results
+
+FACTS = {"samples": 9, "reals": 9, "size": 32, "k": 5, "seed": 0, "mirror": "", "extractors": {"fid": "some weights"}}
+
+
+def run(seed, fids, recall, diverged=False):
+    history = [{"step": 10 * n, "seconds": 100.0 * n, "fid": float(fid), **FACTS} for n, fid in enumerate(fids, 1)]
+    errors = {"symmetry_error": dict.fromkeys("hvnp", 0.0), "seam_error": 0.0}
+    scores = min(history, key=lambda line: line["fid"]) | errors | {"recall": recall}
+    return Finished(seed, history, diverged, scores, Path())
+
+
+@pytest.fixture
+def found():
+    slow = Results("slow", "", [run(0, [90, 50, 60, 70], 0.1), run(1, [80, 70, 60, 54], 0.3)])
+    fast = Results("fast", "", [run(0, [60, 20, 30], 0.5), run(1, [40], 0.5, diverged=True)], lost=[2])
+    return {"Rows": [slow, fast, Results("lost", "", [], lost=[0])]}
+
+
+def test_the_best_row_comes_whole_from_one_run(found):
+    text = tables.markdown(found, {}, "")
+    assert "| `slow` | 0 | 20 | 50.00 | 0.100 |" in text
+    assert "| `slow` | 2 | 40 | 6.7 min | 52.00 ± 2.83 | 0.200 ± 0.141 |" in text
+    assert "| `fast` | 100.0 s | 0.25 |" in text
+    assert "`fast` diverged with seed 1" in text and "`lost` diverged with seed 0 before its first score" in text
+    assert "paper" not in text
+
+
+def test_times_to_reach_use_every_seed(found):
+    slow, fast, _ = found["Rows"]
+    assert [results.seconds_to_reach(fast, fid) for fid in (50.0, 49.0, 29.0)] == [100, 200, None]
+    assert results.seconds_to_reach(slow, results.fid_by(slow)) == 400
+
+
+def test_the_papers_scores_come_with_the_caveat(found):
+    published = {"Table 1": [found["Rows"][0]._replace(paper={"fid": 110.106})]}
+    text = tables.markdown(published, {}, "")
+    assert "| 50.00 (110.106) | 0.100 |" in text and "other weights give other numbers" in text
+    (line,) = csv.DictReader(io.StringIO(tables.spreadsheets(published)["results.csv"]))
+    assert (line["fid_best"], line["fid_mean"], line["fid_paper"], line["samples"]) == ("50.0", "52.0", "110.106", "9")
