@@ -1,6 +1,7 @@
 """Drawing designs as tiles, and writing them to a folder with their recipes and a contact sheet."""
 
 import itertools
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -58,7 +59,7 @@ def blends(start: Design | int, end: Design | int, count: int = 9) -> list[Desig
 def sheet(model: Any, drawn: Sequence[Tile], columns: int | None = None) -> Tile:
     small = [images.resize(tile.pixels, min(model.size, _SHEET_SIDE)) for tile in drawn]
     recipe = recipes.start(model, "sheet", designs=[tile.design for tile in drawn], columns=columns)
-    return Tile(images.sheet(small, columns), recipe)
+    return Tile(images.sheet(small, columns and min(columns, len(small))), recipe)
 
 
 def _refuse_other(path: Path, recipe: recipes.Recipe) -> None:
@@ -82,11 +83,12 @@ def write(
     shown = list(named)[:SHEET_TILES]
     if len(shown) > 1:
         recipe = recipes.start(model, "sheet", designs=[named[name] for name in shown], columns=columns)
-        plan[Path(folder, f"{SHEET_PREFIX}-{shown[0]}-to-{shown[-1]}.png")] = recipe
+        selection = zlib.crc32(" ".join(shown).encode()) % 16**4  # so that each set has its own sheet
+        plan[Path(folder, f"{SHEET_PREFIX}-{shown[0]}-{selection:04x}.png")] = recipe
     if not overwrite:
         for path, recipe in plan.items():
             _refuse_other(path, recipe)
-    kept = []
+    kept: list[Tile] = []
     drawn = tqdm(draw(model, list(named.values())), total=len(named), unit="tile", delay=2, leave=False, disable=None)
     for tile, path in zip(drawn, plan, strict=False):
         tile.save(path, overwrite=True)

@@ -1,7 +1,7 @@
 """The ways to lay tiles side by side, and whether their joins show."""
 
 import numpy as np
-from jaxtyping import Shaped
+from jaxtyping import Int, Shaped
 
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
@@ -15,6 +15,8 @@ LAYOUTS: dict[str, list[list[Operation]]] = {
     "brick": [[IDENTITY], [OPERATIONS["x"]]],
     "mirror": [[IDENTITY, OPERATIONS["h"]], [OPERATIONS["v"], OPERATIONS["r180"]]],
 }
+_ROWS_COMPARED = 1024
+_DESCRIBED_SIDE = 256
 # In grey levels, averaged along a join.
 _VISIBLE = 1.5
 _CUT_MOTIFS = 5
@@ -30,8 +32,17 @@ def unit(tile: Shaped[np.ndarray, "_ _ channels"], layout: str) -> Shaped[np.nda
     return np.vstack([np.hstack([operation(tile) for operation in row]) for row in cells(layout)])
 
 
+def unit_rows(tile: Shaped[np.ndarray, "_ _ ..."], layout: str, rows: Int[np.ndarray, "_"]) -> np.ndarray:
+    """Some rows of the unit, without building the rest, which for a large tile would take much memory."""
+    height, width = tile.shape[:2]
+    from_row = unit(np.arange(height)[:, None, None], layout)[rows, :, 0]
+    from_column = unit(np.arange(width)[None, :, None], layout)[rows // height, :, 0]
+    return tile[from_row.repeat(width, axis=1), from_column]
+
+
 def _side_join_shows(pixels: images.Picture, neighbour: images.Picture) -> bool:
     """Whether a line shows between the tile and the one to its right."""
+    pixels, neighbour = (each[:: max(1, len(each) // _ROWS_COMPARED)] for each in (pixels, neighbour))
     first, second, inner, last, beyond = (
         column.astype(np.int16)
         for column in (pixels[:, 0], pixels[:, 1], pixels[:, -2], pixels[:, -1], neighbour[:, 0])
@@ -66,7 +77,9 @@ def seam_warning(pixels: images.Picture, layout: str) -> str:
     if not edges:
         return ""
     clean = [other for other in LAYOUTS if not seams(pixels, other)]
-    group = measure.describe(measure.near_symmetry(pixels))
+    shrink = max(1, min(pixels.shape[:2]) // _DESCRIBED_SIDE)
+    small = images.resize(pixels, (pixels.shape[0] // shrink, pixels.shape[1] // shrink))
+    group = measure.describe(measure.near_symmetry(small))
     subject = f"this {group} tile" if group else "this tile"
     cause = "meet only when they are level" if "block" in clean else "don't match"
     where = edges[0] if len(edges) == 1 else "four"

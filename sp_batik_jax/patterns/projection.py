@@ -73,8 +73,8 @@ def project(
     explore.require_count("candidates", candidates, 1)
     weights = lpips.load(pretrained_dir) if distance == "lpips" else None
     side, square = min(model.size, _COMPARED_SIDE), _centre_square(image)
-    wanted = _floats(images.resize(square, model.size))
-    wanted = jnp.asarray(wanted.reshape(1, side, -1, side, model.size // side, 3).mean(axis=(2, 4)))
+    full = _floats(images.resize(square, model.size))
+    wanted = jnp.asarray(full.reshape(1, side, -1, side, model.size // side, 3).mean(axis=(2, 4)))
     target = (wanted, None if weights is None else jax.jit(lpips.features)(weights, wanted))
     score = functools.partial(jax.jit(_distances), weights, target)
 

@@ -8,6 +8,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 import pyvips
+from PIL import GifImagePlugin
 
 from sp_batik_jax.errors import UserError
 
@@ -69,11 +70,14 @@ def _texts(path: Path) -> list[str]:
         if path.suffix.lower() == ".svg":
             return list(ElementTree.parse(path).getroot().itertext())
         header = pyvips.Image.new_from_source(pyvips.Source.new_from_file(os.fsencode(path)), "")
-        fields = header.get_fields()
-        if header.get("vips-loader").startswith("webp") and "xmp-data" in fields:
+        fields, loader = header.get_fields(), header.get("vips-loader")
+        if loader.startswith("gif"):  # libvips skips a GIF's comment
+            with GifImagePlugin.GifImageFile(path) as gif:
+                return [gif.info.get("comment", b"").decode()]
+        if loader.startswith("webp") and "xmp-data" in fields:
             return list(ElementTree.fromstring(header.get("xmp-data")).itertext())
-        return [header.get(field) for field in fields if field.endswith((KEY, TIFF_FIELD, "gif-comment"))]
-    except (pyvips.Error, ElementTree.ParseError, UnicodeDecodeError):
+        return [header.get(field) for field in fields if field.endswith((KEY, TIFF_FIELD))]
+    except (pyvips.Error, SyntaxError, UnicodeDecodeError):
         return []
 
 

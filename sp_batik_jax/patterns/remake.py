@@ -94,7 +94,7 @@ def remake(path: FilePath, out: FilePath, source: FilePath | None = None, overwr
     before = _checksum(path)
     try:
         tile = _follow(recipe, path, out, source, overwrite)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise UserError(f"The recipe in {path} is damaged ({error!r:.80}); use an untouched copy.") from error
     return tiles.digest(tile.pixels) == recipe.pixels if tile else _checksum(out) == before
 

@@ -64,12 +64,13 @@ def smooth(pixels: images.Picture, layout: str, size: tuple[int, int]) -> images
     """The tile at (height, width) by Lanczos's filter, which reads on into the tile's neighbours in the layout."""
     if size == pixels.shape[:2]:
         return pixels
-    resizer, unit = _Resizer(pixels.shape, layout, size, _lanczos), layouts.unit(pixels, layout)
+    resizer = _Resizer(pixels.shape, layout, size, _lanczos)
     resized = np.empty((*size, 3), np.uint8)
     for rows, down, needed in resizer.strips():
+        source = layouts.unit_rows(pixels, layout, needed)
         total = np.outer(down.sum(axis=1), resizer.across.sum(axis=1))
         for channel in range(3):
-            resized[rows, :, channel] = (resizer.sums(down, unit[needed, :, channel]) / total + 0.5).clip(0, 255)
+            resized[rows, :, channel] = (resizer.sums(down, source[..., channel]) / total + 0.5).clip(0, 255)
     return resized
 
 
@@ -78,10 +79,9 @@ def crisp(labels: measure.Labels, layout: str, size: tuple[int, int]) -> UInt8[n
     if size == labels.shape:
         return labels
     resizer = _Resizer(labels.shape, layout, size, _gaussian)
-    unit = layouts.unit(labels[..., None], layout)[..., 0]
     resized = np.zeros(size, np.uint8)
     for rows, down, needed in resizer.strips():
-        source, strip = unit[needed], resized[rows]
+        source, strip = layouts.unit_rows(labels, layout, needed), resized[rows]
         best = np.zeros(strip.shape)
         for label in np.unique(source):
             weight = resizer.sums(down, source == label)

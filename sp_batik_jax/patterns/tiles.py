@@ -5,6 +5,8 @@ import hashlib
 import os
 from pathlib import Path
 
+import numpy as np
+
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import designs, recipes
@@ -14,7 +16,9 @@ MAX_SIDE = 8192
 
 
 def digest(pixels: images.Picture) -> str:
-    return hashlib.sha256(repr(pixels.shape).encode() + pixels.tobytes()).hexdigest()[:16]
+    hashed = hashlib.sha256(repr(pixels.shape).encode())
+    hashed.update(np.ascontiguousarray(pixels).data)
+    return hashed.hexdigest()[:16]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

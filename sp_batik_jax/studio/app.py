@@ -3,6 +3,7 @@
 import base64
 import functools
 import io
+import mimetypes
 import tempfile
 import zipfile
 from pathlib import Path
@@ -31,10 +32,12 @@ def _shelf() -> Shelf:
 def _field(name: str, kind: type, default: Any = None) -> Any:
     """A field of the request's JSON, of the given type."""
     body = flask.request.get_json()
-    value = body.get(name, default) if isinstance(body, dict) else None
-    if type(value) is not kind and not (kind is float and type(value) is int and abs(value) < 2**53):
+    value: Any = body.get(name, default) if isinstance(body, dict) else None
+    if kind is float and type(value) is int and abs(value) < 2**53:  # JavaScript writes 1.0 as 1
+        value = float(value)
+    if type(value) is not kind:
         raise UserError(f"The request's {name!r} is missing or not of type {kind.__name__}.")
-    return kind(value)
+    return value
 
 
 def _card(tile_id: str) -> dict[str, str]:
@@ -157,6 +160,7 @@ def download() -> flask.Response:
 
 
 def create(shelf: Shelf) -> flask.Flask:
+    mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text, which browsers won't run
     app = flask.Flask(__name__)
     app.config["SHELF"] = shelf
     app.json.sort_keys = False  # type: ignore[attr-defined]

@@ -63,9 +63,7 @@ def test_from_gallery_to_print_by_keyboard_alone(page, run):
     assert [path.name[:-21] for path in (run / "favourites").iterdir()] == ["seed0021-seed0022-blend1000-vary001"]
 
     press(page, "l", "p", "d")
-    page.keyboard.type("\t".join(["", "3", "100", ""]))
-    page.get_by_label("Width, cm").fill("5")
-    page.get_by_role("button", name="Cloth, TIFF").focus()
+    press(page, "ControlOrMeta+a", "5", "Tab", "3", "Tab", *"100", "Tab")
     with page.expect_download() as download:
         press(page, "Enter")
     with Image.open(download.value.path()) as printed:
@@ -84,7 +82,7 @@ def test_the_preview_follows_layout_scale_and_inks(page):
 
     cloth = page.locator("#cloth").bounding_box()["width"]
     assert unit_width() == pytest.approx(cloth * 10 / 60, abs=1)
-    page.get_by_label("Tile size").fill("20")
+    page.get_by_role("slider", name="Tile size").fill("20")
     page.get_by_role("radio", name="Mirror").check()
     page.get_by_role("radio", name="Ink", exact=True).check()
     expect(page.get_by_label("Ink 2")).to_have_value("#f6f3ec")
