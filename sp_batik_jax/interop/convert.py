@@ -32,7 +32,7 @@ def load(network: nn.Module, entries: Mapping[str, Any]) -> None:
 
 def load_lpips(network: Lpips, weights: Weights) -> None:
     """From `pretrained.lpips.load`."""
-    names = sorted(weights.keys() - {"coefficients"}, key=lambda name: int(name.removeprefix("features.")))
+    names = [name for index in range(29) if (name := f"features.{index}") in weights]
     layers = [(np.transpose(weights[name][0], (3, 2, 0, 1)), weights[name][1]) for name in names]
     network.load([*(tensor(array) for layer in layers for array in layer), *map(tensor, weights["coefficients"])])
 

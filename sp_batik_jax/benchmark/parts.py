@@ -1,0 +1,224 @@
+"""The measurements. Each compiles and warms up, then returns the function that times it: see workers.Job."""
+
+import contextlib
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import UInt8
+from ml_collections import ConfigDict
+
+from sp_batik_jax import config as configs
+from sp_batik_jax import devices
+from sp_batik_jax.benchmark import clock
+from sp_batik_jax.benchmark.workers import Measure, Result
+from sp_batik_jax.metrics.evaluation import Evaluator
+from sp_batik_jax.patterns.model import Model
+from sp_batik_jax.pretrained import lpips
+from sp_batik_jax.pretrained.weights import Weights
+from sp_batik_jax.runs import Run
+from sp_batik_jax.training import calibration, feed, recipe, saving, state, step
+from sp_batik_jax.training.monitor import Monitor
+
+PROFILED_STEPS = 3
+CPU_IMAGES = 32
+_VGG_STAGES = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
+
+
+class Setup(NamedTuple):
+    config: ConfigDict
+    platform: str
+    seconds: float = 2.0
+    random_weights: bool = False
+    profile: Path | None = None
+
+    def changed(self, fields: dict[str, Any]) -> "Setup":
+        return self._replace(config=configs.validate(configs.override(self.config, fields)))
+
+    def images(self) -> UInt8[np.ndarray, "n s s 3"]:
+        """As many as the paper's set has, so that memory is as in training; a CPU would take minutes to score them."""
+        count, size = self.config.data.synthetic_count, self.config.model.size
+        count = min(count, CPU_IMAGES) if self.platform == "cpu" else count
+        return np.random.default_rng(0).integers(0, 256, (count, size, size, 3), np.uint8)
+
+
+def random_lpips() -> Weights:
+    """Weights shaped like `lpips.load`'s. They take as long to run, and are good for nothing else."""
+    random, index, cin = np.random.default_rng(0), 0, 3
+    weights: dict[str, Any] = {"coefficients": tuple(random.random(stage[-1], np.float32) for stage in _VGG_STAGES)}
+    for stage in _VGG_STAGES:
+        for cout in stage:
+            kernel = random.standard_normal((3, 3, cin, cout), np.float32) * (2 / 9 / cin) ** 0.5
+            weights[f"features.{index}"] = kernel, np.zeros(cout, np.float32)
+            index, cin = index + 2, cout
+        index += 1
+    return jax.device_put(weights)
+
+
+def _frozen(setup: Setup, plan: recipe.Recipe) -> recipe.Frozen:
+    if not setup.random_weights:
+        return recipe.load_frozen(plan)
+    without = setup.changed({"discriminator.reconstruction": "none", "spe.similarity": "l2"}).config
+    return recipe.load_frozen(recipe.from_config(without)) | {"lpips": random_lpips()}
+
+
+def _megabytes(on_device: int | None) -> float | None:
+    """The device's peak, or without one the whole process's."""
+    if on_device is not None:
+        return on_device / 1e6
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def machine(batch_size: int, began: float) -> Measure:
+    return lambda: {
+        "platform": jax.default_backend(),
+        "device": jax.devices()[0].device_kind,
+        "devices": devices.shardings(batch_size)[0].num_devices,
+        # JAX's limit is three quarters of a card unless the user has set another share.
+        "memory_gb": (jax.devices()[0].memory_stats() or {}).get("bytes_limit", 0) / 0.75e9 or None,
+        "cores": len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count(),
+    }
+
+
+class _Training:
+    """Our step, set up and called as the training loop does it."""
+
+    def __init__(self, setup: Setup, began: float) -> None:
+        devices.use_compilation_cache()
+        config, images = setup.config, setup.images()
+        self.plan = plan = recipe.from_config(config)
+        frozen, (whole, _) = _frozen(setup, plan), devices.shardings(config.train.batch_size)
+        self.state, self.frozen = jax.device_put((state.initial(plan, frozen), frozen), whole)
+        self.images = feed.feed(config, images, 0)
+        self.jitted = step.jitted(plan, feed.is_streamed(config, images))
+        jax.block_until_ready(self.state)
+        ready = time.time()
+        self.step()
+        self.wait()
+        self.start = {"start_s": time.time() - began, "first_step_s": time.time() - ready}
+
+    def step(self) -> None:
+        self.state, self.report = self.jitted(self.state, self.frozen, next(self.images))
+
+    def wait(self) -> float:
+        jax.block_until_ready(self.state)
+        return float(np.asarray(self.report.values).sum())
+
+    def costs(self) -> Result:
+        """XLA's own estimates: arithmetic as the step is written, and memory traffic after fusion."""
+        lowered = self.jitted.lower(self.state, self.frozen, next(self.images))  # type: ignore[attr-defined]
+        compiled = lowered.compile().cost_analysis() or {}
+        return {"flops": (lowered.cost_analysis() or compiled).get("flops"), "bytes": compiled.get("bytes accessed")}
+
+
+def start(setup: Setup, began: float) -> Measure:
+    """From launching Python to the end of the first step."""
+    return _Training(setup, began).start.copy
+
+
+def our_step(setup: Setup, began: float) -> Measure:
+    training = _Training(setup, began)
+    peak = _megabytes((jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use"))
+    found = training.start | training.costs() | {"peak_mb": peak, "precision": np.dtype(training.plan.dtype).name}
+
+    def measure() -> Result:
+        seconds = clock.seconds_per_call(training.step, training.wait, setup.seconds)
+        clock.require_finite(training.wait())
+        if setup.profile:
+            with jax.profiler.trace(setup.profile, create_perfetto_trace=True):
+                for _ in range(PROFILED_STEPS):
+                    training.step()
+                training.wait()
+        return found | {"ms": 1000 * seconds}
+
+    return measure
+
+
+def twin_step(mode: str, setup: Setup, began: float) -> Measure:
+    from sp_batik_jax.interop import timing
+
+    config, weights = setup.config, None
+    if config.discriminator.reconstruction == "lpips" or (
+        config.spe.flips and config.spe.weight and config.spe.similarity == "lpips"
+    ):
+        weights = random_lpips() if setup.random_weights else lpips.load(config.pretrained_dir)
+    runner = timing.Runner(config, mode, setup.images(), weights, "cuda" if setup.platform == "gpu" else "cpu")
+
+    def measure() -> Result:
+        seconds = clock.seconds_per_call(runner.step, runner.wait, setup.seconds)
+        clock.require_finite(runner.wait())
+        peak = _megabytes(runner.peak_bytes())
+        if setup.profile:
+            runner.profile(setup.profile, PROFILED_STEPS)
+        return {"ms": 1000 * seconds, "peak_mb": peak}
+
+    return measure
+
+
+def _untrained(setup: Setup) -> state.State:
+    devices.use_compilation_cache()
+    plan = recipe.from_config(setup.config)
+    return jax.device_put(state.initial(plan, _frozen(setup, plan)))
+
+
+def _model(setup: Setup) -> Model:
+    untrained = _untrained(setup)
+    return Model(calibration.calibrator(setup.config)(0, untrained.ema, untrained.g.singulars))
+
+
+def sampling(setup: Setup, began: float) -> Measure:
+    """From seeds to 8-bit tiles on the host."""
+    model, seeds = _model(setup), range(16 if setup.platform == "cpu" else 256)
+    model.generate(seeds)
+    return lambda: {
+        "images_per_s": len(seeds) / clock.seconds_per_call(lambda: model.generate(seeds), lambda: None, setup.seconds)
+    }
+
+
+def _evaluator(setup: Setup) -> Evaluator:
+    """For as many samples as there are images."""
+    config = setup.changed({"eval.samples": 0}).config
+    return Evaluator(setup.images(), config.eval, config.pretrained_dir)
+
+
+def evaluation(setup: Setup, began: float) -> Measure:
+    """Drawing samples and scoring them on the config's metrics, once compiled and with the reals' features known."""
+    evaluator, model = _evaluator(setup), _model(setup)
+    evaluator.score(model)
+
+    def measure() -> Result:
+        seconds = clock.seconds_per_call(lambda: evaluator.score(model), lambda: None, setup.seconds)
+        return {"seconds": seconds, "samples": evaluator.count, "metrics": list(setup.config.eval.metrics)}
+
+    return measure
+
+
+def checkpoint(setup: Setup, began: float) -> Measure:
+    """How long training stands still at a checkpoint: calibration, scores, pictures and the copy to the host."""
+    evaluator = _evaluator(setup) if setup.config.eval.metrics else None
+    untrained, folder = _untrained(setup), tempfile.TemporaryDirectory()
+    run = Run(folder.name)
+    saver, monitor = saving.Saver(run, setup.config, evaluator), Monitor(run, setup.config, untrained)
+
+    def pause(number: int) -> float:
+        started = time.perf_counter()
+        monitor.checkpoint(*saver.save(untrained._replace(step=untrained.step + number), 0.0), None)
+        seconds = time.perf_counter() - started
+        saver.wait()  # training goes on during the write
+        return seconds
+
+    def measure() -> Result:
+        with folder, contextlib.closing(monitor):
+            return {"seconds": pause(2)}
+
+    pause(1)
+    return measure

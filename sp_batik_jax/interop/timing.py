@@ -1,0 +1,108 @@
+"""The twin's step as the benchmark runs it: "eager" like FastGAN's release, or "tuned" as far as PyTorch goes."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from jaxtyping import UInt8
+from ml_collections import ConfigDict
+from torch import Tensor
+
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.interop import convert
+from sp_batik_jax.interop.twin.step import Trainer
+from sp_batik_jax.pretrained.weights import Weights
+
+# Everything in a step but the optimisers and the EMA, which are already one fused kernel each.
+_COMPILED = ("draw", "generate", "d_losses", "adversarial_loss", "spe_loss", "iterate_g", "iterate_d")
+_WARM_UP_STEPS = 3
+
+
+def _batch(images: Tensor, count: int) -> Tensor:
+    """Random images of a uint8 NHWC set, half of them mirrored."""
+    chosen = images[torch.randint(len(images), (count,), device=images.device)].permute(0, 3, 1, 2)
+    mirrored = torch.rand(count, 1, 1, 1, device=images.device) < 0.5
+    return torch.where(mirrored, chosen.flip(3), chosen) / 127.5 - 1
+
+
+class Runner:
+    """Compiles and warms up when it is made. The images live on the device in both modes, as ours do."""
+
+    def __init__(
+        self, config: ConfigDict, mode: str, images: UInt8[np.ndarray, "n s s 3"], lpips: Weights | None, device: str
+    ) -> None:
+        self.mode, self.on_gpu, tuned = mode, device == "cuda", mode == "tuned"
+        if self.on_gpu and not torch.cuda.is_available():
+            raise UserError(
+                "JAX has a GPU but this PyTorch has none; install a CUDA build, or pass --skip=eager,tuned."
+            )
+        torch.manual_seed(config.seed)
+        torch.backends.cudnn.benchmark = True
+        bfloat16 = tuned and (not self.on_gpu or torch.cuda.is_bf16_supported(including_emulation=False))
+        self.trainer = trainer = Trainer(config, as_released=not tuned, bfloat16=bfloat16)
+        if lpips:
+            convert.load_lpips(trainer.lpips, lpips)
+        self._images, self._batch_size = torch.from_numpy(images).to(device), config.train.batch_size
+        self._batch, self._graph = _batch, None
+        trainer.to(device)
+        if not tuned:
+            trainer.start()
+            self._warm_up()
+            return
+        torch.set_float32_matmul_precision("high")
+        trainer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        trainer.start(fused=True, capturable=self.on_gpu)
+        # With fullgraph, a graph break is an error and not a silently slower peer.
+        compiled = torch.compile(fullgraph=True, dynamic=False)
+        self._batch = compiled(_batch)
+        for name in _COMPILED:
+            setattr(trainer, name, compiled(getattr(trainer, name)))
+        if self.on_gpu:
+            self._graph = self._capture()
+        else:
+            self._warm_up()
+
+    def _launch(self) -> None:
+        reals = self._batch(self._images, self._batch_size)
+        self.losses = self.trainer.step(reals if self.mode == "tuned" else reals.contiguous(), self.trainer.draw())
+
+    def _warm_up(self) -> None:
+        for _ in range(_WARM_UP_STEPS if self.on_gpu else 1):
+            self._launch()
+        if self.on_gpu:  # cuDNN's trials of algorithms are not the step's memory
+            torch.cuda.synchronize()
+            torch.cuda.reset_peak_memory_stats()
+
+    def _capture(self) -> torch.cuda.CUDAGraph:
+        """The whole step, with its draws. It warms up on the same stream, so nothing is first made in capture."""
+        stream, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+        stream.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(stream):
+            self._warm_up()
+        torch.cuda.current_stream().wait_stream(stream)
+        self.trainer.zero_grad()
+        with torch.cuda.graph(graph, stream=stream):
+            self._launch()
+        return graph
+
+    def step(self) -> None:
+        if self._graph:
+            self._graph.replay()
+        else:
+            self._launch()
+
+    def wait(self) -> float:
+        """Blocks until the steps so far are done, and returns the last one's losses added up."""
+        if self.on_gpu:
+            torch.cuda.synchronize()
+        return float(self.losses["d"] + self.losses["g"])
+
+    def peak_bytes(self) -> int | None:
+        return torch.cuda.max_memory_allocated() if self.on_gpu else None
+
+    def profile(self, folder: Path, steps: int) -> None:
+        handler = torch.profiler.tensorboard_trace_handler(str(folder), f"torch-{self.mode}")
+        with torch.profiler.profile(on_trace_ready=handler):
+            for _ in range(steps):
+                self.step()
+            self.wait()
