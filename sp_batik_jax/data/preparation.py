@@ -58,7 +58,7 @@ def _notes(patch: patches.Patch, size: int) -> Iterator[str]:
     cell = patches.sides(patch.corners)
     width, height = lattice.lengths(cell).tolist()
     if (repeats := round(lattice.area(cell) / lattice.area(patch.basis))) > 1:
-        yield f"Holds {repeats} repeats, which make a squarer cell than one."
+        yield f"Holds {repeats} repeats, since one alone would be oblong or tilted."
     if abs(turn := patches.turn(patch.corners)) >= 1:
         yield f"Turned by {abs(turn):.0f}° {'anticlockwise' if turn > 0 else 'clockwise'}."
     if not math.isclose(width, height, rel_tol=0.02):

@@ -26,7 +26,7 @@ _OVERLAP = 1 / 8
 class Cut(NamedTuple):
     pixels: Picture
     corners: Corners
-    match: float = 1.0
+    match: float
     """The correlation of the cell's surroundings with the same spot one repeat along."""
 
 
@@ -75,7 +75,7 @@ def from_design(image: Picture, basis: Basis, cell: Basis, size: int) -> Cut:
         better = (depth < 2) & (other > depth) & (other > 0)
         if better.any():
             pixels[better], depth[better] = sample(image, corners + shift, (side, side))[better], other[better]
-    return Cut(pixels, corners)
+    return Cut(pixels, corners, similarity.match(image, basis))
 
 
 def _vertex(left: float, middle: float, right: float) -> float:

@@ -20,7 +20,7 @@ TILE_MATCH = 0.7
 GROUP_MATCH = {"repeat": 0.8, "tile": 0.7, "tile photo": 0.6, "cloth": 0.6}
 _EXACT = 0.97
 _NOT_IN_VIEW = "It may repeat, but no whole repeat is in view. Show at least two each way."
-_NO_PATTERN = "It neither repeats, nor joins itself at the edges, nor is one symmetric tile."
+_NO_PATTERN = "No regular repeat or single tile was found. Photograph cloth flat, evenly lit and square on."
 
 
 class LeftOutError(Exception):
@@ -86,7 +86,7 @@ def _tile(image: Picture, size: int) -> _Found:
             cuts = _design(doubled, basis, size).cuts
             moved = [cut._replace(corners=cut.corners * scale - [width / 2, height / 2]) for cut in cuts]
             return _Found("repeat", basis * scale, moved)
-    return _Found("tile", whole, [Cut(image, (UNIT_CORNERS + 0.5) @ whole)])
+    return _Found("tile", whole, [Cut(image, (UNIT_CORNERS + 0.5) @ whole, similarity.match(image, whole))])
 
 
 def _cloth(image: Picture, basis: Basis, size: int) -> _Found:

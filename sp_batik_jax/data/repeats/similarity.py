@@ -118,6 +118,21 @@ def peaks(surface: Surface, overlap: Surface, least_overlap: float, worst: float
     return Peaks(shifts[order], fine.min(axis=1).clip(0)[order], sharpness[order])
 
 
+def match(image: Picture, shifts: Float[np.ndarray, "shifts 2"]) -> float:
+    """The correlation between scattered pixels and those one shift along, for the worst of the shifts."""
+    rng, last = np.random.default_rng(0), np.array(image.shape[1::-1]) - 1
+    variance = image[*rng.integers(image.shape[:2], size=(2000, 2)).T].var(axis=0).mean() + 1
+    worst = 0.0
+    for shift in np.clip(shifts, -last, last):  # a whole tile's shift thus compares its opposite edges
+        starts = np.maximum(-shift, 0) + rng.random((2000, 2)) * (last - np.abs(shift))
+        here, there = (
+            np.stack([ndimage.map_coordinates(image[..., c], spots.T[::-1], float, 1, "nearest") for c in range(3)])
+            for spots in (starts, starts + shift)
+        )
+        worst = max(worst, float(np.mean((here - there) ** 2) / (2 * variance)))
+    return max(0.0, 1 - worst)
+
+
 def largest_difference(planes: Planes, shift: Vector) -> float:
     """The worst local mismatch under one shift: it shows a small motif that the mean hides."""
     moved, fixed = planes, planes
