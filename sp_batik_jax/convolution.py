@@ -1,5 +1,7 @@
 """The one convolution that every network calls."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 from jax import lax
@@ -94,16 +96,30 @@ def edge_conv(
     return conv(pad_edges(x, padding, edges), kernel, stride)
 
 
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
+def _transposed(x: Maps, kernel: Kernel, padding: int) -> Maps:
+    """The adjoint of conv 4/2/padding. It and both its gradients are forms that cuDNN and `_cpu_backward` know."""
+    n, h, w, _ = x.shape
+    output = jnp.zeros((n, 2 * (h - padding + 1), 2 * (w - padding + 1), kernel.shape[2]), x.dtype)
+    return jax.vjp(lambda y: conv(y, kernel, 2, padding), output)[1](x)[0]
+
+
+def _transposed_backward(padding: int, saved: tuple[Maps, Kernel], gradient: Maps) -> tuple[Maps, Kernel]:
+    x, kernel = saved
+    dx, back = jax.vjp(lambda kernel: conv(gradient, kernel, 2, padding), kernel)
+    return dx, back(x)[0]
+
+
+_transposed.defvjp(lambda x, kernel, padding: (_transposed(x, kernel, padding), (x, kernel)), _transposed_backward)
+
+
 def up_conv(
     x: Float[Array, "n h w cin"], kernel: Float[Array, "3 3 cin cout"], edges: Edges = ZEROS
 ) -> Float[Array, "n 2*h 2*w cout"]:
     """Nearest-neighbour ×2, then conv 3/1/1, at 4/9 of the arithmetic: taps that meet the same pixel are summed."""
     n, h, w, cin = x.shape
-    if n * h * w < cin:  # on so few pixels, rewriting the kernel costs more than it saves
+    if n * h * w <= cin:  # on so few pixels, rewriting the kernel costs more than it saves
         return edge_conv(upsample(x), kernel, 1, 1, edges)
-    taps = jnp.stack([kernel[0], kernel[0] + kernel[1], kernel[1] + kernel[2], kernel[2]])
-    taps = jnp.stack([taps[:, 0], taps[:, 0] + taps[:, 1], taps[:, 1] + taps[:, 2], taps[:, 2]], axis=1)
-    # The four output pixels round each corner between input pixels are one 2×2 convolution to 4× the channels.
-    phases = taps.reshape(2, 2, 2, 2, cin, -1)[:, ::-1, :, ::-1].transpose(0, 2, 4, 1, 3, 5).reshape(2, 2, cin, -1)
-    corners = edge_conv(x, phases, 1, 1, edges).reshape(n, h + 1, w + 1, 2, 2, -1)
-    return corners.swapaxes(2, 3).reshape(n, 2 * h + 2, 2 * w + 2, -1)[:, 1:-1, 1:-1]
+    taps = sum(jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0), (0, 0))) for i in (0, 1) for j in (0, 1))
+    taps = jnp.flip(taps, (0, 1)).swapaxes(2, 3)
+    return _transposed(x, taps, 1) if edges == ZEROS else _transposed(pad_edges(x, 1, edges), taps, 3)

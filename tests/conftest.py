@@ -13,6 +13,8 @@ os.environ["TFDS_DATA_DIR"] = str(ROOT / ".pytest_cache" / "tfds")
 # Tests, and the processes they start, share a cache of their own for programs and features, but the user's weights.
 os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface"))
 os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache")
+# Compiling takes far longer than running at toy sizes, and this halves it.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # Shape annotations are enforced while the tests run.
 install_import_hook("sp_batik_jax", "beartype.beartype")
 

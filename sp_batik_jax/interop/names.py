@@ -59,8 +59,8 @@ def release_names(params: Tree, vectors: Tree, small_size: int = 128) -> dict[tu
 
 
 def _axes(name: str) -> tuple[int, ...]:
-    """From (h, w, in, out) to PyTorch's (out, in, h, w), or (in, out, h, w) for the transposed convolution."""
-    return (2, 3, 0, 1) if name.startswith("init.") else (3, 2, 0, 1)
+    """From (out, h, w, in) to PyTorch's (out, in, h, w), or (in, out, h, w) for the transposed convolution."""
+    return (3, 0, 1, 2) if name.startswith("init.") else (0, 3, 1, 2)
 
 
 def to_state_dict(params: Tree, vectors: Tree, small_size: int = 128) -> dict[str, Float[np.ndarray, "..."]]:
@@ -71,7 +71,7 @@ def to_state_dict(params: Tree, vectors: Tree, small_size: int = 128) -> dict[st
         entries[name] = value.transpose(_axes(name)) if value.ndim == 4 else value
         if isinstance(singular := singulars.get(path), Singular):
             entries[name.replace("_orig", "_u")] = np.asarray(singular.u)
-            v = np.asarray(singular.v).reshape(value.shape[:3])
+            v = np.asarray(singular.v).reshape(value.shape[1:])
             entries[name.replace("_orig", "_v")] = v.transpose(2, 0, 1).ravel()
     return entries
 

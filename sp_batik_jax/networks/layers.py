@@ -8,6 +8,9 @@ from jaxtyping import Array, Float
 from sp_batik_jax.convolution import ZEROS, Edges, edge_conv, up_conv
 
 Features = Float[Array, "_ _ _ _"]
+Batches = Float[Array, "n batches pixels c"]
+Statistic = Float[Array, "1 batches 1 c"]
+Channels = Float[Array, " c"]
 # Modules declare shapes only; initial.py draws the starting values.
 BLANK = nn.initializers.zeros
 BN_EPSILON = 1e-5
@@ -32,10 +35,13 @@ def average_pool(x: Features, factor: int) -> Features:
 
 
 def declare_kernel(module: nn.Module, shape: tuple[int, ...], spectral: bool = True) -> Float[Array, "kh kw cin cout"]:
-    """A module's kernel. One with a "spectral" vector is divided by its norm before it gets here: see spectral.py."""
+    """A module's kernel. One with a "spectral" vector is divided by its norm before it gets here: see spectral.py.
+
+    It is stored as (cout, kh, kw, cin), cuDNN's order, or a GPU would transpose it and its Adam moments every step.
+    """
     if spectral and module.is_initializing():
         module.put_variable("spectral", "kernel", jnp.zeros(shape[-1:]))
-    return module.param("kernel", BLANK, shape)
+    return module.param("kernel", BLANK, (shape[-1], *shape[:-1])).transpose(1, 2, 3, 0)
 
 
 class Conv(nn.Module):
@@ -60,6 +66,33 @@ class Conv(nn.Module):
         return x
 
 
+def _moments(x: Batches) -> tuple[Statistic, Statistic]:
+    wide = x.astype(float)
+    return wide.mean((0, 2), keepdims=True), jnp.square(wide).mean((0, 2), keepdims=True)
+
+
+def _inverse_deviation(mean: Statistic, square: Statistic) -> Statistic:
+    return jax.lax.rsqrt(jnp.maximum(square - jnp.square(mean), 0) + BN_EPSILON)
+
+
+def _standardise(x: Batches, scale: Channels, bias: Channels, mean: Statistic, square: Statistic) -> Batches:
+    return ((x - mean) * (scale * _inverse_deviation(mean, square)) + bias).astype(x.dtype)
+
+
+def _backward(saved: tuple[Array, ...], gradient: Batches) -> tuple[Batches, Channels, Channels, None, None]:
+    """Counts the moments as functions of x, in one pass to sum and one to write; autodiff takes more."""
+    x, scale, _, mean, square = saved
+    inverse, count = _inverse_deviation(mean, square), x.shape[0] * x.shape[2]
+    wide, centred = gradient.astype(float), x - mean
+    d_bias, d_scale = wide.sum((0, 2), keepdims=True), (wide * centred).sum((0, 2), keepdims=True) * inverse
+    dx = (wide - d_bias / count - centred * (d_scale * inverse / count)) * (scale * inverse)
+    return dx.astype(x.dtype), d_scale.sum((0, 1, 2)), d_bias.sum((0, 1, 2)), None, None
+
+
+_standardise_by_own_moments = jax.custom_vjp(_standardise)
+_standardise_by_own_moments.defvjp(lambda *arguments: (_standardise(*arguments), arguments), _backward)
+
+
 class BatchNorm(nn.Module):
     """Normalises by stored "batch_stats" if there are any, else by the batch's own, which "moments" can collect.
 
@@ -71,18 +104,16 @@ class BatchNorm(nn.Module):
     @nn.compact
     def __call__(self, x: Features) -> Features:
         channels = x.shape[-1]
-        scale = self.param("scale", BLANK, (channels,))
-        bias = self.param("bias", BLANK, (channels,))
-        split = x.reshape(-1, self.batches, x.shape[1] * x.shape[2], channels).astype(scale.dtype)
+        scale, bias = (self.param(name, BLANK, (channels,)) for name in ("scale", "bias"))
+        split = x.reshape(-1, self.batches, x.shape[1] * x.shape[2], channels)
         if self.has_variable("batch_stats", "mean"):
-            mean, square = (self.get_variable("batch_stats", name)[None] for name in ("mean", "square"))
-        else:
-            mean, square = split.mean((0, 2)), jnp.square(split).mean((0, 2))
+            stored = (self.get_variable("batch_stats", name)[None, None, None] for name in ("mean", "square"))
+            return _standardise(split, scale, bias, *stored).reshape(x.shape)
+        mean, square = _moments(jax.lax.stop_gradient(split))
         if self.is_mutable_collection("moments") and not self.is_initializing():
-            self.put_variable("moments", "mean", mean[0])
-            self.put_variable("moments", "square", square[0])
-        gain = scale * jax.lax.rsqrt(jnp.maximum(square - jnp.square(mean), 0) + BN_EPSILON)
-        return ((split - mean[:, None]) * gain[:, None] + bias).astype(x.dtype).reshape(x.shape)
+            self.put_variable("moments", "mean", mean.ravel())
+            self.put_variable("moments", "square", square.ravel())
+        return _standardise_by_own_moments(split, scale, bias, mean, square).reshape(x.shape)
 
 
 class GatedConv(nn.Module):

@@ -9,7 +9,7 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float
 
 Tree = dict[str, Any]
-Kernel = Float[Array | np.ndarray, "kh kw cin cout"]
+Kernel = Float[Array | np.ndarray, "cout kh kw cin"]
 Vector = Float[Array | np.ndarray, " _"]
 
 
@@ -21,20 +21,27 @@ class Singular(NamedTuple):
     sigma: Float[Array | np.ndarray, ""]
 
 
-def _power_step(kernel: Kernel, start: Singular | Vector) -> Singular:
-    matrix = kernel.reshape(-1, kernel.shape[-1])
-    # Scaling commutes with the products, so both can run before either length is known.
-    with jax.default_matmul_precision("highest"):
-        v = matrix @ (start.u if isinstance(start, Singular) else start)
-        u = v @ matrix
-    v_length, u_length = (((each * each).sum() + 1e-24) ** 0.5 for each in (v, u))
-    return Singular(u / u_length, v / v_length, (u_length / v_length)[...])
+def _lengths(vectors: list[Vector]) -> Vector:
+    """Of all the vectors in one reduction, which on a GPU saves a launch for each."""
+    xp, longest = vectors[0].__array_namespace__(), max(map(len, vectors))
+    rows = xp.stack([xp.pad(vector, (0, longest - len(vector))) for vector in vectors])
+    return xp.sqrt((rows * rows).sum(1) + 1e-24)
 
 
 def iterate(params: Tree, vectors: Tree) -> Tree:
     """One power iteration on each kernel that `vectors` holds a `Singular`, or just a starting u, for."""
-    kernels = flatten_dict(params)
-    return unflatten_dict({path: _power_step(kernels[path], start) for path, start in flatten_dict(vectors).items()})
+    kernels, starts = flatten_dict(params), flatten_dict(vectors)
+    us, vs = [], []
+    # Scaling commutes with the products, so they can all run before any length is known.
+    with jax.default_matmul_precision("highest"):
+        for path, start in starts.items():
+            matrix = kernels[path].reshape(len(kernels[path]), -1)
+            vs.append((start.u if isinstance(start, Singular) else start) @ matrix)
+            us.append(matrix @ vs[-1])
+    u_lengths, v_lengths = _lengths(us), _lengths(vs)
+    sigmas = u_lengths / v_lengths
+    singulars = (Singular(us[i] / u_lengths[i], vs[i] / v_lengths[i], sigmas[i, ...]) for i in range(len(us)))
+    return unflatten_dict(dict(zip(starts, singulars, strict=True)))
 
 
 @jax.custom_vjp
@@ -45,7 +52,7 @@ def _divide(kernel: Kernel, singular: Singular) -> Kernel:
 def _divide_backward(saved: tuple[Kernel, Singular], gradient: Kernel) -> tuple[Kernel, None]:
     # σ = uᵀWv is already known, so the forward pass does not recompute it; its gradient is the outer product.
     kernel, (u, v, sigma) = saved
-    outer = (v[:, None] * u).reshape(kernel.shape)
+    outer = (u[:, None] * v).reshape(kernel.shape)
     return (gradient - jnp.sum(gradient * kernel) / sigma * outer) / sigma, None
 
 

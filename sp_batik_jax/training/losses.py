@@ -57,6 +57,12 @@ def reconstruction_targets(real: Features, quarter: Int[Array, ""], side: int) -
     return Reconstructions(whole, whole, resize_nearest(quarter_of(real, quarter), side))
 
 
+def _first_twice(pairs: Features) -> Features:
+    """a b a b … to a a b a a b …, as a broadcast, which fuses into its reader where joining would copy."""
+    shape = pairs.shape[1:]
+    return jnp.repeat(pairs, 2, axis=0).reshape(-1, 4, *shape)[:, :3].reshape(-1, *shape)
+
+
 def reconstruction(decoded: Reconstructions, targets: Reconstructions, weights: Any | None) -> Float[Array, " 3"]:
     """Each decoder's error, summed over the batch: LPIPS, or without its `weights` the mean squared error."""
     images = interleave(*decoded)
@@ -64,5 +70,5 @@ def reconstruction(decoded: Reconstructions, targets: Reconstructions, weights: 
         return mean_square(images, interleave(*targets)).reshape(-1, 3).sum(0)
     # Two decoders share a target, so it goes through VGG once.
     distinct = lpips.features(weights, interleave(targets.big, targets.part).astype(images.dtype))
-    wanted = [interleave(layer[::2], layer[::2], layer[1::2]) for layer in distinct]
+    wanted = [_first_twice(layer) for layer in distinct]
     return lpips.distance(weights, lpips.features(weights, images), wanted).reshape(-1, 3).sum(0)

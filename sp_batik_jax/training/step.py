@@ -12,7 +12,6 @@ from jaxtyping import Array, Float, UInt8
 
 from sp_batik_jax import devices
 from sp_batik_jax.networks import spectral
-from sp_batik_jax.networks.layers import Features
 from sp_batik_jax.networks.spectral import Tree
 from sp_batik_jax.training import draws, objective
 from sp_batik_jax.training.recipe import Frozen, Recipe
@@ -32,8 +31,8 @@ class Report(struct.PyTreeNode):
     """What leaves the step. The scalars are one array, so that logging them is one transfer."""
 
     names: tuple[str, ...] = struct.field(pytree_node=False)
-    values: Float[Array, " scalars"]
-    reconstructions: list[Features]  # target, big, small, the part's target, part
+    values: Float[Array | jax.ShapeDtypeStruct, " scalars"]
+    reconstructions: list[Float[Array | jax.ShapeDtypeStruct, "_ _ _ 3"]]  # target, big, small, the part's target, part
 
 
 def _descend(recipe: Recipe, player: Player, gradients: Tree) -> Player:

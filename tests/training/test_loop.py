@@ -1,0 +1,178 @@
+"""Runs: resuming, refusing, and surviving signals, kills and damage."""
+
+import errno
+import json
+import shutil
+import signal
+import time
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import sp_batik_jax
+from sp_batik_jax import config, images, model_file
+from sp_batik_jax.data import sources
+from sp_batik_jax.errors import Diverged, UserError
+from sp_batik_jax.runs import Run
+from sp_batik_jax.training import checkpoints, feed, loop, objective, recipe, saving, step
+from sp_batik_jax.training.state import State
+
+
+@pytest.fixture
+def copy(tiny_run, tmp_path):
+    return Run(shutil.copytree(tiny_run, tmp_path / "a run, é"))
+
+
+def assert_same_state(run, other, at):
+    ours, theirs = checkpoints.read(run, at), checkpoints.read(other, at)
+    assert ours.keys() == theirs.keys()
+    for name in ours.keys() - {saving.SECONDS}:
+        np.testing.assert_array_equal(ours[name], theirs[name], err_msg=name)
+    assert run.generator_file(at).read_bytes() == other.generator_file(at).read_bytes()
+
+
+def test_a_run_records_itself(tiny_run, tiny_config):
+    run = Run(tiny_run)
+    record = run.record()
+    assert (record["format"], record["data"]["count"], run.config()) == (1, 16, tiny_config)
+    assert "jax" in record["sittings"][0]["versions"]
+    assert checkpoints.steps(run) == run.steps() == [3, 6]
+    events = EventAccumulator(str(run.tensorboard)).Reload()
+    wanted = {"loss/hinge_real", "loss/reconstruction_part", "loss/spe", "logits/fake", "images_per_second"}
+    assert wanted | {f"symmetry_error/{flip}" for flip in "hvnp"} <= set(events.Tags()["scalars"])
+    assert [event.step for event in events.Scalars("loss/d")] == [2, 3, 4, 6]
+    assert "config/text_summary" in events.Tags()["tensors"]
+    for name in ("samples", "tiled", "reconstructions"):
+        assert events.Images(name)[-1].encoded_image_string == (run.pictures / f"{name}-000000006.png").read_bytes()
+
+
+def test_a_damaged_checkpoint_is_set_aside_and_the_run_resumes_bit_for_bit(copy, tiny_run, tiny_config):
+    largest = max((copy.checkpoints / "6").rglob("d/*"), key=lambda file: file.stat().st_size)
+    largest.write_bytes(largest.read_bytes()[:1000])
+    copy.generator_file(6).unlink()
+    loop.train(tiny_config, copy.path)
+    assert_same_state(copy, Run(tiny_run), 6)
+    assert len(list(copy.path.glob("damaged-checkpoint-6-*"))) == 1
+
+
+def test_streaming_feeds_the_batch_that_the_step_would_draw(tiny_config, monkeypatch):
+    def echo(_, state, __, tiles, ___):
+        return state, step.Outcome(objective.Verdict({"pixel": tiles[2, 3, 4, 0] / 1}, None, None), {}, {})
+
+    monkeypatch.setattr(step, "update", echo)
+    tiles = np.arange(50, dtype=np.uint8)[:, None, None, None] + np.zeros((32, 32, 3), np.uint8)
+    seen = {}
+    for limit in (0, 1):
+        settings = config.override(tiny_config, {"data.device_limit_mb": limit, "seed": 7})
+        streamed = feed.is_streamed(settings, tiles)
+        jitted, fed = step.jitted(recipe.from_config(settings), streamed), feed.feed(settings, tiles, 5)
+        states = (State(np.array(at, np.int32), np.array(7, np.uint32), None, None, {}) for at in range(5, 15))
+        seen[streamed] = [float(jitted(state, {}, next(fed))[1].values[0]) for state in states]
+    assert seen[True] == seen[False]
+    assert len(set(seen[True])) > 5
+
+
+def test_signals_and_kills_lose_nothing(copy, tiny_config, tiny_overrides, spawn, tmp_path):
+    settings = tiny_overrides | {"train.steps": 10**6, "train.checkpoint_every": 20}
+    arguments = ["--config=quickstart", f"--workdir={copy.path}", *(f"--config.{k}={v}" for k, v in settings.items())]
+    for number in (signal.SIGKILL, signal.SIGTERM):
+        before, process = checkpoints.steps(copy)[-1], spawn(*arguments)
+        try:
+            while checkpoints.steps(copy)[-1] == before:
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.02)
+            with pytest.raises(UserError, match="Another process"):
+                loop.train(tiny_config, copy.path)
+            process.send_signal(number)
+            _, said = process.communicate(timeout=120)
+        finally:
+            process.kill()
+    last = checkpoints.steps(copy)[-1]
+    assert (process.returncode, copy.steps()[-1]) == (128 + signal.SIGTERM, last)
+    assert f"Saved step {last:,}" in said
+    straight = config.override(tiny_config, {"train.steps": last, "train.checkpoint_every": 10**6})
+    assert_same_state(copy, loop.train(straight, tmp_path / "straight"), last)
+
+
+def test_a_full_disk_leaves_a_run_that_resumes(copy, tiny_config, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    longer = config.override(tiny_config, {"train.steps": 12, "train.snapshot_every": 3, "train.keep_checkpoints": 1})
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(model_file, "write", full)
+        loop.train(longer, copy.path)
+    assert (checkpoints.steps(copy), copy.steps()) == ([9], [3, 6])
+    loop.train(longer, copy.path)
+    assert (checkpoints.steps(copy), copy.steps()) == ([12], [3, 6, 9, 12])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"model.latent": 8}, r"config.model.latent=16 \(now 8\)"),
+        ({"seed": 1}, "config.seed=0"),
+        ({"data.synthetic_count": 17}, "other data .16 images from synthetic; now 17"),
+    ],
+)
+def test_resuming_something_else_is_refused(copy, tiny_config, overrides, message):
+    before = copy.record()
+    with pytest.raises(UserError, match=message):
+        loop.train(config.override(tiny_config, overrides), copy.path)
+    assert copy.record() == before
+
+
+def test_other_folders_and_newer_formats_are_refused(copy, tiny_config, tmp_path):
+    with pytest.raises(UserError, match="holds other files"):
+        loop.train(tiny_config, tmp_path)
+    (copy.path / "run.json").write_text(json.dumps(copy.record() | {"format": 99}))
+    with pytest.raises(UserError, match="upgrade"):
+        loop.train(tiny_config, copy.path)
+
+
+def test_a_symmetry_that_the_data_lacks_is_refused(tiny_config, tmp_path):
+    with pytest.raises(UserError, match=r"config\.symmetry\.exact"):
+        loop.train(config.override(tiny_config, {"symmetry.exact": "pg"}), tmp_path)
+
+
+def test_a_non_finite_loss_spares_the_last_checkpoint(copy, tiny_run, tiny_config, monkeypatch):
+    arrays = checkpoints.read(copy, 6)
+    arrays["d.params.pixel.stem.kernel"] = arrays["d.params.pixel.stem.kernel"] * np.nan
+    monkeypatch.setattr(checkpoints, "read_latest", lambda _: arrays)
+    with pytest.raises(Diverged, match="at step 7; checkpoint 6 is intact"):
+        loop.train(config.override(tiny_config, {"train.steps": 12}), copy.path)
+    assert_same_state(copy, Run(tiny_run), 6)
+
+
+def test_scoring_keeps_the_best_stops_early_and_leaves_training_alone(tiny_run, tiny_config, tmp_path, monkeypatch):
+    class Scripted(loop.Evaluator):
+        def __init__(self, *_):
+            self.fids = iter([30.0, 10.0, 20.0, 15.0, 11.0, 1.0])
+
+        def score(self, model):
+            assert model.generate([0]).shape == (1, 32, 32, 3)
+            return {"fid": next(self.fids), "symmetry_error": {}}
+
+    monkeypatch.setattr(loop, "Evaluator", Scripted)
+    run = loop.train(
+        config.override(tiny_config, {"eval.metrics": "fid", "eval.patience": 3, "train.steps": 99}), tmp_path
+    )
+    assert list(run.scores()) == [3, 6, 9, 12, 15]
+    assert checkpoints.steps(run) == run.steps() == [6, 12, 15]
+    assert (sp_batik_jax.load(tmp_path).step, sp_batik_jax.load(tmp_path, "latest").step) == (6, 15)
+    assert_same_state(run, Run(tiny_run), 6)
+
+
+def test_fine_tuning_starts_from_the_other_runs_weights(tiny_run, tiny_config, tmp_path):
+    (folder := tmp_path / "few").mkdir()
+    for i, tile in enumerate(sources.load("synthetic", 32, 32).images[16:]):
+        (folder / f"{i}.png").write_bytes(images.encode_png(tile))
+    settings = {"train.init_from": tiny_run, "train.steps": 1, "data.source": folder, "seed": 5}
+    tuned = checkpoints.read(loop.train(config.override(tiny_config, settings), tmp_path / "tuned"), 1)
+    source = checkpoints.read(Run(tiny_run), 6)
+    # Adam's first step moves each weight by at most the learning rate.
+    for ours, theirs in (("g.params.seed.kernel", "ema.seed.kernel"), ("d.params.pixel.stem.kernel",) * 2):
+        assert 0 < np.abs(tuned[ours] - source[theirs]).max() <= 1.01 * tiny_config.train.learning_rate
+    with pytest.raises(UserError, match=r"set config\.model\.latent=16"):
+        loop.train(config.override(tiny_config, settings | {"model.latent": 8}), tmp_path / "other")
