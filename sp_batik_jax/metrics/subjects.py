@@ -50,12 +50,12 @@ def generators(path: Path, step: str | None, overrides: Mapping[str, Any]) -> Su
         raise UserError(f"{path} is not a run folder; give one, or two sets of images: `evaluate REAL_DIR FAKE_DIR`.")
     steps: list[Any] = run.steps() if step == "all" and path.is_dir() else [step]
     first = models.load(path, next(iter(steps), None))
-    trained_on = run.record()["data"].get("fingerprint") if path.is_dir() else None
-    if not (named or trained_on):
+    trained_on = run.record()["data"] if path.is_dir() else {}
+    if not (named or trained_on.get("count")):  # an imported run counts none
         raise UserError(f"{path} does not record its training images; name the real images with --data=DIR.")
     config = configs.validate(configs.override(run.config() if path.is_dir() else first.config, overrides))
     reals = sources.load(config.data.source, first.size, config.data.synthetic_count)
-    if not named and reals.fingerprint != trained_on:
+    if not named and reals.fingerprint != trained_on["fingerprint"]:
         raise UserError(
             f"{config.data.source} no longer holds the images that {path} was trained on; restore them, or score "
             "against what is there now by naming it with --data."

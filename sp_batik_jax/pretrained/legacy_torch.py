@@ -27,7 +27,8 @@ _ALLOWED = {
 }
 
 
-def read(path: Path) -> dict[str, np.ndarray]:
+def read(path: Path) -> dict[str, Any]:
+    """The saved dictionary, nested or not, with arrays for tensors."""
     storages: dict[str, np.ndarray] = {}
 
     class Unpickler(pickle.Unpickler):

@@ -33,6 +33,6 @@ def conv(x: Float[Array, "n h w cin"], transformed: Float[Array, "36 cin cout"])
     cells = padded.reshape(n, down + 1, 4, across + 1, 4, channels).transpose(2, 4, 0, 1, 3, 5)
     cells = jnp.concat([cells[:, :, :, :-1], cells[:2, :, :, 1:]], axis=0)
     patches = jnp.concat([cells[:, :, :, :, :-1], cells[:, :2, :, :, 1:]], axis=1)
-    products = (_INPUT @ patches.reshape(36, -1)).reshape(36, -1, channels) @ transformed
-    outputs = (_OUTPUT @ products.reshape(36, -1)).reshape(4, 4, n, down, across, -1)
+    products = jnp.matmul(_INPUT, patches.reshape(36, -1)).reshape(36, -1, channels) @ transformed
+    outputs = jnp.matmul(_OUTPUT, products.reshape(36, -1)).reshape(4, 4, n, down, across, -1)
     return outputs.transpose(2, 3, 0, 4, 1, 5).reshape(n, 4 * down, 4 * across, -1)[:, :height, :width]

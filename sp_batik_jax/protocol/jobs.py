@@ -135,7 +135,7 @@ class Job(NamedTuple):
     def is_done(self) -> bool:
         return self.folder.record.exists() and not self.folder.training.exists() and not self.unscored()
 
-    def __call__(self) -> None:
+    def complete(self) -> None:
         if not self.folder.record.exists():
             _train(self.config, self.folder)
         if self.folder.training.exists():

@@ -177,7 +177,8 @@ class Study:
         return text
 
     def work(self) -> None:
-        tasks = [self._task(f"{name} seed {seed}", job) for (name, seed), job in self.jobs.items() if not job.is_done()]
+        left = {f"{name} seed {seed}": job for (name, seed), job in self.jobs.items() if not job.is_done()}
+        tasks = [self._task(label, job.complete) for label, job in left.items()]
         reported = time.monotonic()
         for done, (task, _) in enumerate(workers.run(tasks), 1):
             print(f"{task.label}: finished ({done} of {len(tasks)})", file=sys.stderr)

@@ -106,10 +106,10 @@ def test_a_diverged_run_is_reported_and_holds_up_no_other(cli, arguments, tiny_r
 
 def test_runs_spread_over_virtual_devices_equal_one_devices(cli, spawn, arguments, out, tiny_run, untimed, tmp_path):
     """With the real Inception, as patches do not reach other processes."""
-    command = [*arguments, "--seeds=0-1", "--steps=6", "--evaluations=1", "--final-metrics=fid"]
+    command = [*arguments, "--steps=6", "--evaluations=1", "--final-metrics=fid"]
     command += ["--config.eval.samples=2", "--config.eval.k=1"]
-    cli(*command, "--dry-run")
-    process = spawn(*command, env=os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"})
+    cli(*command, "--seeds=1", "--final-samples=3")  # so that one worker has only to score, and one step compiles
+    process = spawn(*command, "--seeds=0-1", env=os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"})
     _, errors = process.communicate()
     assert process.returncode == 0, errors
     assert (
