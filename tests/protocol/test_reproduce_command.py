@@ -109,7 +109,7 @@ def test_runs_spread_over_virtual_devices_equal_one_devices(cli, spawn, argument
     command = [*arguments, "--steps=6", "--evaluations=1", "--final-metrics=fid"]
     command += ["--config.eval.samples=2", "--config.eval.k=1"]
     cli(*command, "--seeds=1", "--final-samples=3")  # so that one worker has only to score, and one step compiles
-    process = spawn(*command, "--seeds=0-1", env=os.environ | {"XLA_FLAGS": "--xla_force_host_platform_device_count=2"})
+    process = spawn(*command, "--seeds=0-1", env=os.environ | {"JAX_NUM_CPU_DEVICES": "2"})
     _, errors = process.communicate()
     assert process.returncode == 0, errors
     assert (
