@@ -185,7 +185,7 @@ def sampling(setup: Setup, began: float) -> Measure:
 
 
 def _evaluator(setup: Setup) -> Evaluator:
-    """For as many samples as there are images."""
+    """For as many samples as there are images, whatever `eval.samples` is."""
     config = setup.changed({"eval.samples": 0}).config
     return Evaluator(setup.images(), config.eval, config.pretrained_dir)
 

@@ -96,7 +96,7 @@ def measure(setup: Setup, machine: Result, chosen: Collection[str]) -> Result:
         jobs = [job(part, setup) for part in chosen if part not in ("start", "step")]
         if "start" in chosen:  # the step's own process gives the cached start
             jobs = [job("cold", setup, empty), job("step", setup, empty), *jobs]
-        elif "step" in chosen:
+        elif "step" in chosen or "deterministic" in chosen:
             jobs = [job("step", setup), *jobs]
         return summarise(setup, machine, workers.run([[each] for each in jobs]))
 

@@ -5,10 +5,13 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
+
+from tqdm import tqdm
 
 from sp_batik_jax.errors import UserError
 
@@ -27,6 +30,7 @@ class Job(NamedTuple):
 
 def _work(job: Job, began: float, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which an ended worker would leak
     os.dup2(2, 1)  # whatever a library prints must stay out of the JSON
     try:
         measure = job.prepare(began)

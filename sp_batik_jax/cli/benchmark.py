@@ -27,7 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the report as JSON")
     add("--suite", action="store_true", help="on a GPU, hold every paper config, size and batch to its target")
     add("--minutes", type=float, default=10.0, help="the suite's time limit (default: 10)")
-    add("--jobs", type=int, help="how many of the suite's programs compile at once (default: by cores and memory)")
+    add(
+        "--jobs",
+        type=int,
+        help="how many of the suite's programs compile at once (default: one a core, memory allowing)",
+    )
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -61,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
         if setup.platform != "gpu":
             raise UserError("--suite needs a GPU, and JAX found none; install the cuda extra, or leave out --suite.")
         left = 60 * args.minutes - (time.monotonic() - began)
-        report = suite.measure(setup, machine, overrides, args.jobs or suite.jobs_at_once(machine), left)
+        report = suite.measure(setup, machine, overrides, args.jobs or machine["cores"], left)
     else:
         chosen = [
             part for part in dict.fromkeys(args.parts or single.default_parts(setup, PARTS)) if part not in args.skip

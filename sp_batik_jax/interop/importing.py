@@ -23,7 +23,6 @@ from sp_batik_jax.interop.twin import build as twin
 from sp_batik_jax.networks import build, spectral
 from sp_batik_jax.networks.discriminator import Discriminator
 from sp_batik_jax.networks.generator import small_size
-from sp_batik_jax.networks.spectral import Tree
 from sp_batik_jax.pretrained import legacy_torch
 from sp_batik_jax.runs import Run
 from sp_batik_jax.training import calibration, checkpoints, draws
@@ -127,7 +126,7 @@ def read(path: Path) -> tuple[ConfigDict, Entries, Entries | None]:
     return both, g, d
 
 
-def _templates(config: ConfigDict) -> tuple[Tree, Tree]:
+def _templates(config: ConfigDict) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
     generator, key = build.generator(config), jax.random.key(0)
     images, g = generator.init_with_output(key, *draws.latents(key, generator, 2))
     return g, Discriminator(config.model.d_width).init(key, *images, jnp.int32(0))

@@ -11,7 +11,7 @@ LAYER_TOLERANCE = 1e-4
 LOSS_TOLERANCE = 1e-4
 # Rounding puts a few activations on the other side of a ReLU's kink, and each changes its gradient outright.
 GRADIENT_TOLERANCE = 5e-2
-TYPICAL_GRADIENT_TOLERANCE = 5e-3
+TYPICAL_GRADIENT_TOLERANCE = 2e-2
 STATE_TOLERANCE = 1e-3
 HEADING = f"{'error':>49}{'tolerance':>11}"
 

@@ -70,10 +70,11 @@ def test_default_parts_suit_the_machine_and_the_config(tiny_config):
 
 
 def test_the_suite_covers_every_paper_config_and_keeps_pairs_together():
-    waves = suite.plan(parts.Setup(configs.load("eattn32"), "gpu"), {"seed": 5}, suite.jobs_at_once(H100), "cache")
+    waves = suite.plan(parts.Setup(configs.load("eattn32"), "gpu"), H100, {"seed": 5}, 16, "cache")
     names = [[job.name for job in wave] for wave in waves]
     assert names[:2] == [["cold"], ["cached"]]
-    assert max(map(len, names)) == 14
+    assert len(names) == 5
+    assert max(map(len, names)) <= 16
     assert all(any({f"{row} step", f"{row} tuned"} <= set(wave) for wave in names) for row in suite.ROWS)
     setups = {job.name: job.prepare.args[-1].config for wave in waves for job in wave}
     assert (setups["1024 px tuned"].model.size, setups["san8 step"].attention.kind, setups["san8 step"].seed) == (
@@ -84,6 +85,12 @@ def test_the_suite_covers_every_paper_config_and_keeps_pairs_together():
     assert setups["deterministic"].train.deterministic != setups["step"].train.deterministic
     paper = {path.stem for path in configs.PRESETS.glob("*.py") if path.read_text().startswith('"""The paper\'s score')}
     assert paper == {name for name, _ in suite.ROWS.values()}
+
+
+def test_on_a_small_card_the_largest_jobs_run_alone():
+    waves = suite.plan(parts.Setup(configs.load("eattn32"), "gpu"), H100 | {"memory_gb": 12}, {}, 16, "cache")
+    names = [[job.name for job in wave] for wave in waves]
+    assert all(wave in names for wave in (["1024 px step"], ["1024 px tuned"], ["step", "tuned"]))
 
 
 def test_the_suite_reports_targets_met_missed_and_unmeasured():

@@ -54,7 +54,7 @@ class Trainer(nn.Module):
         self.spe_sets = symmetry.parse_sets(config.spe.flips) if config.spe.weight else []
         if self.reconstruction == "lpips" or (self.spe_sets and self.spe.similarity == "lpips"):
             self.lpips = Lpips()
-        self.as_released, self.bfloat16 = as_released, bfloat16
+        self.as_released, self.mixed_precision = as_released, bfloat16
         self.register_buffer("steps", torch.zeros(1, dtype=torch.long))
         for layer in self.modules():
             if isinstance(layer, Conv):
@@ -82,7 +82,7 @@ class Trainer(nn.Module):
 
     def autocast(self) -> torch.autocast:
         # Cached casts would outlive a CUDA graph's capture.
-        return torch.autocast(self.steps.device.type, torch.bfloat16, self.bfloat16, cache_enabled=False)
+        return torch.autocast(self.steps.device.type, torch.bfloat16, self.mixed_precision, cache_enabled=False)
 
     def draw(self) -> Draws:
         """Fresh draws from PyTorch's own generator."""
