@@ -79,14 +79,11 @@ def test_a_file_is_replaced_only_when_asked(tile, tile_file):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
-def test_running_out_of_space_leaves_nothing(spawn, tile_file):
-    import resource
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000))
-
-    process = spawn("repeat", tile_file, "--size=30x30cm", f"--out={tile_file.with_name('a.tif')}", preexec_fn=limit)
-    errors = process.communicate()[1]
+def test_running_out_of_space_leaves_nothing(tile_file):
+    script = "from resource import *; from sp_batik_jax.cli import main; setrlimit(RLIMIT_FSIZE, [200_000] * 2); main()"
+    arguments = ["repeat", tile_file, "--size=30x30cm", f"--out={tile_file.with_name('a.tif')}"]
+    process = subprocess.run([sys.executable, "-c", script, *arguments], capture_output=True, text=True)
+    errors = process.stderr
     assert process.returncode == 1
     assert errors.count("\n") == 1 and "free space" in errors
     assert list(tile_file.parent.iterdir()) == [tile_file]
