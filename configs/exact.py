@@ -8,7 +8,6 @@ from sp_batik_jax.config import defaults
 def get_config() -> ConfigDict:
     config = defaults()
     config.symmetry.exact = "p4m"
-    config.data.augment = "group"
     config.discriminator.update(kind="both", reconstruction="none")
     config.train.update(steps=50_000, ema_warmup=True)
     return config

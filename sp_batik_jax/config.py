@@ -131,7 +131,7 @@ _RANGES: dict[str, tuple[float, float]] = {
 
 def flatten(fields: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Values by dotted name, with lists as tuples so that a config read from JSON compares equal."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in fields.items():
         if isinstance(value, ConfigDict | Mapping):
             flat |= flatten(value, f"{prefix}{key}.")

@@ -63,6 +63,15 @@ _on_cpu = jax.custom_vjp(_plain, nondiff_argnums=(2, 3))
 _on_cpu.defvjp(lambda x, kernel, stride, pads: (_plain(x, kernel, stride, pads), (x, kernel)), _cpu_backward)
 
 
+def _by_patches(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
+    """One matrix product. On maps smaller than the kernel, XLA's CPU backend would fall back to a scalar loop."""
+    x = jnp.pad(x, ((0, 0), *pads, (0, 0)))
+    for axis, taps in ((2, kernel.shape[1]), (1, kernel.shape[0])):
+        span = x.shape[axis] - taps + 1
+        x = jnp.concat([lax.slice_in_dim(x, tap, tap + span, stride, axis) for tap in range(taps)], axis=-1)
+    return x @ kernel.reshape(-1, kernel.shape[-1])
+
+
 def conv(
     x: Float[Array, "n h w cin"], kernel: Float[Array, "kh kw cin cout"], stride: int = 1, padding: Padding = 0
 ) -> Float[Array, "n _ _ cout"]:
@@ -73,7 +82,12 @@ def conv(
         return x.reshape(len(x), 1, 1, -1) @ kernel.reshape(-1, kernel.shape[-1])
     if pads == NO_PADS and kernel.shape[:2] == (1, 1) and stride == 1:
         return x @ kernel[0, 0]
-    return (_on_cpu if jax.default_backend() == "cpu" else _plain)(x, kernel, stride, pads)
+    if jax.default_backend() == "cpu":
+        return (_by_patches if x.shape[1] * x.shape[2] <= 16 else _on_cpu)(x, kernel, stride, pads)
+    # Tensor cores take channels in eights. Padding here fuses into the neighbouring kernels; cuDNN's own would not.
+    more_in, more_out = (-count % 8 for count in kernel.shape[2:])
+    wide = jnp.pad(kernel, ((0, 0), (0, 0), (0, more_in), (0, more_out)))
+    return _plain(jnp.pad(x, ((0, 0), (0, 0), (0, 0), (0, more_in))), wide, stride, pads)[..., : kernel.shape[3]]
 
 
 def upsample(x: Float[Array, "n h w c"]) -> Float[Array, "n 2*h 2*w c"]:

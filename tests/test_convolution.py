@@ -10,6 +10,12 @@ from torch.nn import functional
 from sp_batik_jax import convolution
 
 
+@pytest.fixture(autouse=True, params=["cpu", "gpu"])
+def backend(request, monkeypatch):
+    """Each platform's form is plain JAX, so both can run here."""
+    monkeypatch.setattr(jax, "default_backend", lambda: request.param)
+
+
 def assert_same_with_gradients(ours, theirs, x_shape, kernel_shape):
     random = np.random.default_rng(0)
     x, kernel = (random.standard_normal(shape, np.float32) for shape in (x_shape, kernel_shape))
@@ -38,6 +44,8 @@ def assert_same_with_gradients(ours, theirs, x_shape, kernel_shape):
         ((8, 4), (4, 4), 1, 0),
         ((4, 2), (4, 2), 1, 0),
         ((5, 3), (1, 1), 1, 0),
+        ((2, 2), (3, 3), 1, 1),
+        ((4, 3), (3, 3), 2, 1),
     ],
 )
 def test_conv(shape, size, stride, padding):

@@ -55,7 +55,9 @@ class Seed(nn.Module):
     @nn.compact
     def __call__(self, z: Float[Array, "n latent"]) -> Features:
         kernel = declare_kernel(self, (*self.shape, z.shape[-1], 2 * self.features))
-        return glu(BatchNorm(name="norm")(jnp.einsum("ni,hwio->nhwo", z, kernel.astype(z.dtype))))
+        rows = kernel.transpose(3, 0, 1, 2).reshape(-1, z.shape[-1]).astype(z.dtype)  # as stored, so nothing is copied
+        x = jnp.inner(z, rows).reshape(len(z), -1, *self.shape).transpose(0, 2, 3, 1)
+        return glu(BatchNorm(name="norm")(x))
 
 
 class Generator(nn.Module):

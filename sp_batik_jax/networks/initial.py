@@ -19,9 +19,9 @@ def parameters(shapes: Tree, random: np.random.Generator, attention_std: float =
             return normal * (attention_std if path[0].startswith("attention") else STD)
         return 1 + STD * normal if path[-1] == "scale" else np.zeros_like(normal)
 
-    return path_aware_map(start, shapes)
+    return dict(path_aware_map(start, shapes))
 
 
 def vectors(shapes: Tree, random: np.random.Generator) -> Tree:
     """A random direction u for each spectrally normalised kernel."""
-    return path_aware_map(lambda _, like: random.standard_normal(like.shape, np.float32), shapes)
+    return dict(path_aware_map(lambda _, like: random.standard_normal(like.shape, np.float32), shapes))

@@ -1,13 +1,14 @@
 """A discriminator on frozen features, in the manner of Projected GAN (Sauer et al., 2021)."""
 
 import flax.linen as nn
+import jax
 import numpy as np
 from jaxtyping import Array, Float
 
 from sp_batik_jax.convolution import conv, upsample
 from sp_batik_jax.networks.layers import Conv, Features, LeakyConv, scaled
 
-Mixers = dict[str, list[Float[Array | np.ndarray, "1 1 _ _"]]]
+Mixers = dict[str, list[Float[Array, "1 1 _ _"]]]
 
 
 def random_mixers(channels: tuple[int, ...], width: float) -> Mixers:
@@ -18,7 +19,7 @@ def random_mixers(channels: tuple[int, ...], width: float) -> Mixers:
         return (random.standard_normal((1, 1, inputs, outputs)) / np.sqrt(inputs)).astype(np.float32)
 
     mixed = [scaled(count, width) for count in channels]
-    return {"channels": list(map(kernel, channels, mixed)), "scales": list(map(kernel, mixed[1:], mixed))}
+    return jax.device_put({"channels": [*map(kernel, channels, mixed)], "scales": [*map(kernel, mixed[1:], mixed)]})
 
 
 def mix(mixers: Mixers, stages: list[Features]) -> list[Features]:

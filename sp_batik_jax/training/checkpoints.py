@@ -1,6 +1,7 @@
 """Full training states in Orbax checkpoints, as plain arrays by name so that they fit any number of devices."""
 
 import errno
+import functools
 import logging
 import sys
 import uuid
@@ -44,7 +45,16 @@ def steps(run: Run) -> list[int]:
     return sorted(int(folder.name) for folder in run.checkpoints.glob("*") if folder.name.isdecimal())
 
 
+@functools.cache
+def _silence_orbax() -> None:
+    """After an error that it also raises, Orbax logs a trace, and one more for each transfer still in flight."""
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda lost: None if str(lost.exc_value) == "Event loop is closed" else report(lost)
+
+
 def read(run: Run, step: int) -> Arrays:
+    _silence_orbax()
     try:
         with ocp.StandardCheckpointer() as checkpointer:
             return checkpointer.restore((run.checkpoints / str(step) / "default").resolve())
@@ -77,7 +87,7 @@ class Writer:
     """Writes atomically, and keeps the latest few and the one with the lowest FID."""
 
     def __init__(self, run: Run, keep: int) -> None:
-        logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a trace for each error that it also raises
+        _silence_orbax()
         best = BestN(
             get_metric_fn=lambda metrics: metrics["fid"], reverse=True, n=1, keep_checkpoints_without_metrics=False
         )

@@ -20,8 +20,8 @@ from sp_batik_jax.runs import Run
 from sp_batik_jax.training import checkpoints, feed, fine_tuning, recipe, saving, state, step
 from sp_batik_jax.training.monitor import Monitor
 
-# The host runs this many steps ahead of the device: enough to keep it fed, few enough to answer Ctrl-C soon.
-STEPS_IN_FLIGHT = {"cpu": 1, "gpu": 16}
+# The host runs this many steps ahead of an accelerator: enough to keep it fed, few enough to answer Ctrl-C soon.
+STEPS_IN_FLIGHT = 16
 
 
 @contextlib.contextmanager
@@ -89,7 +89,8 @@ class _Trainer:
 
     def advance(self, until: int, caught: list[int], progress: tqdm) -> None:
         """Takes steps up to a log point, then logs their means."""
-        ahead, values = STEPS_IN_FLIGHT.get(jax.default_backend(), 16), []
+        ahead = 1 if jax.default_backend() == "cpu" else STEPS_IN_FLIGHT
+        values: list[jax.Array] = []
         began = time.perf_counter()
         while self.step < until and not (caught and values):
             self.state, report = self.jitted(self.state, self.frozen, next(self.images))

@@ -19,18 +19,20 @@ from sp_batik_jax.config import METRICS
 from sp_batik_jax.metrics import pixels
 from sp_batik_jax.patterns.model import Model, quantise
 from sp_batik_jax.runs import Run
+from sp_batik_jax.training.background import Background
 from sp_batik_jax.training.state import State
 from sp_batik_jax.training.step import Report
 
 SAMPLES = 16
 TILED = 4
+LONGEST_SIDE = 1100  # a full run writes 600 pictures, twice over
 
 
 class Monitor:
-    """Writes events from the calling thread: SummaryWriter's own thread would die on a full disk and hang the run."""
+    """Writes events itself, because SummaryWriter's thread would die on a full disk and hang the run."""
 
     def __init__(self, run: Run, config: ConfigDict, state: State) -> None:
-        self._run = run
+        self._run, self._background = run, Background()
         run.tensorboard.mkdir(exist_ok=True)
         self._events = RecordWriter(str(run.tensorboard / f"events.out.tfevents.{time.time_ns()}"))
         step = int(state.step)
@@ -49,9 +51,10 @@ class Monitor:
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
-        self._write(step, summary=Summary(value=entries))
+        self._background.submit(self._write, step, summary=Summary(value=entries))
 
-    def _picture(self, step: int, name: str, picture: UInt8[np.ndarray, "h w 3"]) -> None:
+    def _sheet(self, step: int, name: str, tiles: UInt8[np.ndarray, "n h w 3"], columns: int) -> None:
+        picture = images.fit(images.sheet(tiles, columns), LONGEST_SIDE)
         png = images.encode_png(picture)
         entry = Summary.Image(height=picture.shape[0], width=picture.shape[1], colorspace=3, encoded_image_string=png)
         self._write(step, summary=Summary(value=[Summary.Value(tag=name, image=entry)]))
@@ -63,11 +66,13 @@ class Monitor:
         errors = (score or pixels.summary(np.asarray(pixels.errors(tiles))))["symmetry_error"]
         values = {f"symmetry_error/{flip}": error for flip, error in errors.items()}
         self.scalars(model.step, values | {f"eval/{name}": score[name] for name in METRICS if score and name in score})
-        self._picture(model.step, "samples", images.sheet(tiles))
-        self._picture(model.step, "tiled", images.sheet(np.tile(tiles[:TILED], (1, 3, 3, 1))))
+        self._background.submit(self._sheet, model.step, "samples", tiles, 4)
+        self._background.submit(self._sheet, model.step, "tiled", np.tile(tiles[:TILED], (1, 3, 3, 1)), 2)
         if report and report.reconstructions:
             rows = quantise(np.array(report.reconstructions, np.float32))
-            self._picture(model.step, "reconstructions", images.sheet(np.concatenate(rows.swapaxes(0, 1)), len(rows)))
+            by_image = np.concatenate(rows.swapaxes(0, 1))
+            self._background.submit(self._sheet, model.step, "reconstructions", by_image, len(rows))
 
     def close(self) -> None:
+        self._background.wait()
         self._events.close()

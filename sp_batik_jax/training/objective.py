@@ -1,8 +1,9 @@
 """The whole objective: what the discriminator is shown, its loss, and the generator's."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, UInt8
@@ -34,6 +35,10 @@ class Verdict(NamedTuple):
     scalars: dict[str, Scalar]
     decoded: Reconstructions | None
     targets: Reconstructions | None
+
+
+def _run(network: nn.Module, weights: Tree, *inputs: Any) -> Any:
+    return network.apply({"params": weights}, *inputs)
 
 
 def view(recipe: Recipe, frozen: Frozen, big: Features, small: Features) -> View:
@@ -71,7 +76,7 @@ def symmetry_loss(recipe: Recipe, frozen: Frozen, big: Features, small: Features
 
 def fake_view(recipe: Recipe, frozen: Frozen, g_weights: Tree, draws: Draws) -> tuple[View, Scalar]:
     """Runs G: its augmented images, and SPE on the raw ones."""
-    big, small = recipe.generator.apply({"params": g_weights}, draws.z, draws.noise)
+    big, small = _run(recipe.generator, g_weights, draws.z, draws.noise)
     diffaug = functools.partial(augment.diffaug, policy=recipe.config.train.diffaug)
     seen = view(recipe, frozen, diffaug(big, draws.big), diffaug(small, draws.small))
     return seen, symmetry_loss(recipe, frozen, big, small, draws.spe_set)
@@ -81,10 +86,12 @@ def discriminator_loss(
     recipe: Recipe, frozen: Frozen, d_weights: Tree, real: View, fake: View, draws: Draws
 ) -> tuple[Scalar, Verdict]:
     both = jax.tree.map(losses.interleave, real, fake)
-    terms, logged, decoded, targets = {}, {}, None, None
+    terms: dict[str, Scalar] = {}
+    logged: dict[str, Scalar] = {}
+    decoded, targets = None, None
     if recipe.discriminator:
         quarter = draws.quarter if recipe.reconstructs else None
-        logits, decoded = recipe.discriminator.apply({"params": d_weights["pixel"]}, both.big, both.small, quarter, 2)
+        logits, decoded = _run(recipe.discriminator, d_weights["pixel"], both.big, both.small, quarter, 2)
         terms["hinge_real"] = losses.hinge(logits[0::2], draws.real_margin)
         terms["hinge_fake"] = losses.hinge(-logits[1::2], draws.fake_margin)
         logged |= {"logits/real": logits[0::2].mean(), "logits/fake": logits[1::2].mean()}
@@ -94,9 +101,9 @@ def discriminator_loss(
         errors = losses.reconstruction(decoded, targets, weights)
         terms |= {f"reconstruction_{name}": errors[i] for i, name in enumerate(decoded._fields)}
     if recipe.heads:
-        maps = recipe.heads.apply({"params": d_weights["projected"]}, both.projections, 2)
-        terms["projected_real"] = sum(losses.hinge(each[0::2], 1.0) for each in maps)
-        terms["projected_fake"] = sum(losses.hinge(-each[1::2], 1.0) for each in maps)
+        maps = _run(recipe.heads, d_weights["projected"], both.projections, 2)
+        terms["projected_real"] = jnp.stack([losses.hinge(each[0::2], 1.0) for each in maps]).sum()
+        terms["projected_fake"] = jnp.stack([losses.hinge(-each[1::2], 1.0) for each in maps]).sum()
         joined = jnp.concat(maps, axis=1)
         logged |= {"logits/projected_real": joined[0::2].mean(), "logits/projected_fake": joined[1::2].mean()}
     total = jnp.stack(list(terms.values())).sum()
@@ -108,7 +115,7 @@ def adversarial_loss(recipe: Recipe, d_weights: Tree, fake: View) -> Scalar:
     """The generator's loss without SPE: −mean D(fake), added up over the discriminators."""
     maps = []
     if recipe.discriminator:
-        maps.append(recipe.discriminator.apply({"params": d_weights["pixel"]}, fake.big, fake.small)[0])
+        maps.append(_run(recipe.discriminator, d_weights["pixel"], fake.big, fake.small)[0])
     if recipe.heads:
-        maps += recipe.heads.apply({"params": d_weights["projected"]}, fake.projections)
+        maps += _run(recipe.heads, d_weights["projected"], fake.projections)
     return -jnp.stack([logits.mean() for logits in maps]).sum()

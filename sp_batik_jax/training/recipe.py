@@ -15,7 +15,6 @@ from sp_batik_jax.networks.generator import Generator
 from sp_batik_jax.pretrained import lpips, resnet
 
 Frozen = dict[str, Any]
-RESNET_CHANNELS = (64, 128, 256, 512)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,6 +37,11 @@ class Recipe:
     @property
     def reconstructs(self) -> bool:
         return self.discriminator is not None and self.config.discriminator.reconstruction != "none"
+
+    @property
+    def needs_lpips(self) -> bool:
+        for_decoders = self.reconstructs and self.config.discriminator.reconstruction == "lpips"
+        return for_decoders or (bool(self.spe_sets) and self.config.spe.similarity == "lpips")
 
 
 def data_operations(config: ConfigDict) -> list[symmetry.Operation]:
@@ -65,11 +69,11 @@ def from_config(config: ConfigDict) -> Recipe:
 
 def load_frozen(recipe: Recipe) -> Frozen:
     """The weights that the step reads but never changes. Only those it needs are fetched."""
-    config, frozen = recipe.config, {}
-    reconstructs_perceptually = recipe.reconstructs and config.discriminator.reconstruction == "lpips"
-    if reconstructs_perceptually or (recipe.spe_sets and config.spe.similarity == "lpips"):
+    config = recipe.config
+    frozen: Frozen = {}
+    if recipe.needs_lpips:
         frozen["lpips"] = lpips.load(config.pretrained_dir)
     if recipe.heads:
         frozen["resnet"] = resnet.load(config.pretrained_dir)
-        frozen["mixers"] = projected.random_mixers(RESNET_CHANNELS, config.discriminator.feature_width)
+        frozen["mixers"] = projected.random_mixers(resnet.CHANNELS, config.discriminator.feature_width)
     return frozen

@@ -1,6 +1,5 @@
 """What happens at a checkpoint: calibrate and score on the device, then write in the background."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -13,6 +12,7 @@ from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.patterns.model import Model
 from sp_batik_jax.runs import Run
 from sp_batik_jax.training import calibration, checkpoints
+from sp_batik_jax.training.background import Background
 from sp_batik_jax.training.state import State
 
 SECONDS = "seconds"  # stored beside the state: the time spent in steps so far
@@ -34,8 +34,7 @@ class Saver:
         self._run, self._config, self._evaluator = run, config, evaluator
         self._calibrate = calibration.calibrator(config)
         self._writer = checkpoints.Writer(run, config.train.keep_checkpoints)
-        self._thread = ThreadPoolExecutor(1)
-        self._pending: Future[None] | None = None
+        self._background = Background()
 
     def is_complete(self, step: int) -> bool:
         """False if a process died between writing this step's checkpoint and its snapshot or score."""
@@ -53,7 +52,7 @@ class Saver:
             score = {"step": step, SECONDS: round(seconds, 3)} | self._evaluator.score(model)
         arrays = checkpoints.by_name(host_state) | {SECONDS: np.array(seconds)}
         self.wait()
-        self._pending = self._thread.submit(self._write, arrays, model.snapshot, score)
+        self._background.submit(self._write, arrays, model.snapshot, score)
         return model, score
 
     def _write(self, arrays: checkpoints.Arrays, snapshot: model_file.Snapshot, score: dict[str, Any] | None) -> None:
@@ -66,6 +65,4 @@ class Saver:
 
     def wait(self, block: bool = True) -> None:
         """Raises whatever the last write raised."""
-        if self._pending and (block or self._pending.done()):
-            pending, self._pending = self._pending, None
-            pending.result()
+        self._background.wait(block)

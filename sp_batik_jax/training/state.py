@@ -50,7 +50,7 @@ def _declared(recipe: Recipe, frozen: Frozen) -> tuple[Tree, Tree]:
         )
     if recipe.heads:
         d["projected"] = recipe.heads.init(key, seen.projections)
-    return g, {kind: {name: each[kind] for name, each in d.items()} for kind in ("params", "spectral")}
+    return dict(g), {kind: {name: each[kind] for name, each in d.items()} for kind in ("params", "spectral")}
 
 
 def initial(recipe: Recipe, frozen: Frozen) -> State:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -31,8 +31,8 @@ class Report(struct.PyTreeNode):
     """What leaves the step. The scalars are one array, so that logging them is one transfer."""
 
     names: tuple[str, ...] = struct.field(pytree_node=False)
-    values: Float[Array | jax.ShapeDtypeStruct, " scalars"]
-    reconstructions: list[Float[Array | jax.ShapeDtypeStruct, "_ _ _ 3"]]  # target, big, small, the part's target, part
+    values: Float[Any, " scalars"]
+    reconstructions: list[Float[Any, "_ _ _ 3"]]  # target, big, small, the part's target, part
 
 
 def _descend(recipe: Recipe, player: Player, gradients: Tree) -> Player:
