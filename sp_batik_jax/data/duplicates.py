@@ -1,5 +1,7 @@
 """Recognising an image that has been seen before, resized, recompressed or (for a repeat) cut at another phase."""
 
+import itertools
+
 import numpy as np
 from jaxtyping import UInt8
 from scipy import fft, ndimage
@@ -12,6 +14,13 @@ Signature = UInt8[np.ndarray, "32 32 3"]
 _TOLERANCE = 0.12
 _LOCAL_LIMIT = 14
 _FREQUENCIES = np.r_[0:6, -5:0]
+_LEADING = 36  # of a key's numbers rule out most images
+_DRAWER = 4
+_MOST_COMPARED = 3
+_SHIFTS = [
+    np.exp(2j * np.pi * np.outer(shifts, fft.fftfreq(32))).astype(np.complex64)
+    for shifts in (np.arange(96) / 3, np.arange(-5, 6) / 20)
+]
 
 
 def signature(thumbnail: UInt8[np.ndarray, "64 64 3"]) -> Signature:
@@ -26,18 +35,22 @@ def _allowance(image: Picture) -> float:
 
 
 def _aligned(image: Signature, target: Signature) -> np.ndarray:
-    """The image, shifted round to where it best matches the target."""
-    spectrum = fft.fft2(image, axes=(0, 1))
-    cross = (fft.fft2(target, axes=(0, 1)) * spectrum.conj()).sum(axis=2)
-    shifts = np.arange(384) / 12
-    waves = np.exp(2j * np.pi * np.outer(shifts, fft.fftfreq(32)))
-    y, x = np.unravel_index(np.argmax((waves @ cross @ waves.T).real), (len(shifts),) * 2)
-    return fft.ifft2(spectrum * np.outer(waves[y], waves[x]).conj()[..., None], axes=(0, 1)).real
+    """The image, shifted round to where it best matches the target: to a third of a pixel, then to a twentieth."""
+    spectrum, wanted = (fft.fft2(each.astype(np.float32), axes=(0, 1)) for each in (image, target))
+    cross = np.einsum("yxc,yxc->yx", wanted, spectrum.conj())
+    down = across = np.ones(32, np.complex64)
+    for waves in _SHIFTS:
+        rows, columns = waves * down, waves * across
+        # Not matrix products, for which BLAS would wake threads that cost ten times the arithmetic.
+        matches = np.einsum("ix,jx->ij", np.einsum("iy,yx->ix", rows, cross), columns).real
+        y, x = divmod(int(matches.argmax()), len(waves))
+        down, across = rows[y], columns[x]
+    return fft.ifft2(spectrum * np.outer(down, across).conj()[..., None], axes=(0, 1)).real
 
 
 def alike(first: Signature, second: Signature, any_phase: bool = False) -> bool:
     difference = (_aligned(first, second) if any_phase else first.astype(np.float32)) - second
-    return bool(np.sqrt(np.mean(difference**2)) <= _allowance(second) and np.abs(difference).max() <= _LOCAL_LIMIT)
+    return bool(np.abs(difference).max() <= _LOCAL_LIMIT and np.sqrt(np.mean(difference**2)) <= _allowance(second))
 
 
 class Seen:
@@ -48,19 +61,23 @@ class Seen:
         self._names: list[str] = []
         self._signatures = np.empty((capacity, 32, 32, 3), np.uint8)
         self._keys = np.empty((capacity, len(_FREQUENCIES) * 6 * 3), np.float32)
-        self._colours = np.empty((capacity, 3), np.float32)
+        self._filed: dict[tuple[int, ...], list[int]] = {}
 
     def original_of(self, name: str, image: Signature) -> str | None:
         """The name of an earlier copy of the image. If there is none, the image is remembered."""
         count, limit = len(self._names), _allowance(image)
-        # No phase changes the mean colour or the spectrum's magnitudes, and copies must be close in both.
-        colour = image.mean(axis=(0, 1))
+        # No phase changes the spectrum's magnitudes, and they differ by no more than the images do.
         key = np.abs(fft.rfft2(image, axes=(0, 1), norm="forward")[_FREQUENCIES, :6]).ravel() / np.sqrt(3)
-        near = np.flatnonzero(np.abs(self._colours[:count] - colour).max(axis=1) <= 2 * limit)
+        # The first three are the mean colour, by which the images are filed: only nearby drawers need opening.
+        low, high = ((key[:3] + reach) // _DRAWER for reach in (-limit, limit))
+        drawers = itertools.product(*(range(int(a), int(b) + 1) for a, b in zip(low, high, strict=True)))
+        near = np.fromiter(itertools.chain.from_iterable(self._filed.get(drawer, ()) for drawer in drawers), np.intp)
+        near = near[np.linalg.norm(self._keys[near, :_LEADING] - key[:_LEADING], axis=1) <= limit]
         distances = np.linalg.norm(self._keys[near] - key, axis=1)
-        for index in np.argsort(distances, kind="stable")[:8]:
+        for index in np.argsort(distances, kind="stable")[:_MOST_COMPARED]:
             if distances[index] <= limit and alike(self._signatures[near[index]], image, self._any_phase):
                 return self._names[near[index]]
         self._names.append(name)
-        self._signatures[count], self._keys[count], self._colours[count] = image, key, colour
+        self._filed.setdefault(tuple(int(level // _DRAWER) for level in key[:3]), []).append(count)
+        self._signatures[count], self._keys[count] = image, key
         return None

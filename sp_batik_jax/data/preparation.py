@@ -74,7 +74,7 @@ def _make(entry: Entry, size: int, group: str | None) -> _Made:
     try:
         with entry.decoded() as image:
             record.height, record.width = image.shape[:2]
-            thumbnail = images.encode_jpeg(images.fit(image, _THUMBNAIL), 70)
+            thumbnail = images.encode_jpeg(images.fit(image, min(_THUMBNAIL, max(image.shape[:2]))), 70)
             patch = patches.patch(image, size, group)
     except images.UnreadableError as error:
         return _Made(Record(entry.name, reason=f"It can't be read: {error.reason}."))

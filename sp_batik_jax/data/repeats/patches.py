@@ -136,7 +136,9 @@ def _find(image: Picture, size: int) -> _Found:
     if min(image.shape[:2]) < SMALLEST_IMAGE:
         raise LeftOutError(f"It is only {image.shape[1]}×{image.shape[0]} px, and {SMALLEST_IMAGE} is needed.")
     if (basis := lattice.exact(image)) is not None:
-        return _design(image, basis, size)
+        # A repeat too large to see whole rests on the image's corners alone, and a seamless edge outweighs those.
+        too_large = np.any(np.abs(basis).sum(axis=0) > 1.005 * np.array(image.shape[1::-1]))
+        return _tile(image, size) if too_large and framing.edges_meet(image) else _design(image, basis, size)
     planes, _ = similarity.reduced(image, 128)
     detail = np.abs(planes - similarity.blurred(planes, 2.0))[:, 3:-3, 3:-3].max(initial=0)
     if detail < max(3, 0.05 * np.ptp(planes, axis=(1, 2)).max()):

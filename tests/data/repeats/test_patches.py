@@ -63,6 +63,15 @@ def test_a_crop_of_a_repeat_and_a_third_is_enough():
     assert likeness(patch.pixels, TILE) > 0.99
 
 
+def test_a_seamless_tile_whose_corners_happen_to_match_stays_whole():
+    tile = blotches("p1")
+    tile[53:, 53:], tile[53:, :43] = tile[:43, :43], tile[:43, 53:]
+    tile[[0, -1]], tile[:, [0, -1]] = tile[[0, 0]], tile[:, [0, 0]]
+    tile[[1, -2]], tile[:, [1, -2]] = tile[[0, 0]], tile[:, [0, 0]]
+    assert lattice.exact(tile) is not None
+    assert patches.patch(tile, 64).kind == "tile"
+
+
 def test_a_tile_that_holds_two_repeats_gives_one():
     assert lattice.area(patches.patch(blotches("cmm"), 64).basis) == pytest.approx(96**2 / 2, rel=0.01)
 
