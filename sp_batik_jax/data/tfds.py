@@ -2,6 +2,8 @@
 
 import contextlib
 import functools
+import io
+import logging
 import os
 import sys
 import threading
@@ -19,13 +21,19 @@ _FORMAT = "parquet" if sys.platform == "win32" else "array_record"  # which has 
 _INSTEAD = "or run without it: --config.data.source=synthetic"
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """TFDS warns that a set has no description whenever it is not prepared yet."""
+    return "has no dataset_info.json" not in record.getMessage()
+
+
 def _prepared(name: str) -> Any:
+    logging.getLogger("absl").addFilter(_is_news)
     try:
         builder = tfds.builder(name)
         if not builder.is_prepared():
             if not sys.stderr.isatty():
                 tfds.disable_progress_bar()
-            with contextlib.redirect_stdout(sys.stderr):  # stdout may be JSON
+            with contextlib.redirect_stdout(io.StringIO()):  # it prints there, where ours may be JSON
                 builder.download_and_prepare(
                     file_format=_FORMAT, download_config=tfds.download.DownloadConfig(try_download_gcs=False)
                 )
