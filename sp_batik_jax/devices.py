@@ -22,16 +22,16 @@ def best_precision() -> str:
 
 def _keep_freed_memory() -> None:
     """XLA's CPU backend frees its gigabytes of scratch after each call, and faulting them back in doubles a step."""
-    on_cpu = jax.config.jax_platforms == "cpu" or importlib.util.find_spec("jax_plugins") is None
+    on_cpu = jax.config.values["jax_platforms"] == "cpu" or importlib.util.find_spec("jax_plugins") is None
     if on_cpu and platform.libc_ver()[0] == "glibc":
         for setting, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(setting, value)
 
 
-def use_compilation_cache() -> None:
-    """Call before JAX first computes. Compiled programs are kept between processes, in the user's cache if any."""
+def set_up() -> None:
+    """Tunes the allocator and turns on the compilation cache. Call it before JAX first computes."""
     _keep_freed_memory()
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("sp-batik-jax") / "xla"))
 
 

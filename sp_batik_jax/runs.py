@@ -92,6 +92,10 @@ class Run:
         if self.has_trained():
             record = self.record()
             sittings = record["sittings"]
+            if not record["data"]["count"]:
+                raise UserError(
+                    f"{self.path} was imported; choose another --workdir, and add --config.train.init_from={self.path}."
+                )
             if record["data"]["fingerprint"] != data["fingerprint"]:
                 raise UserError(
                     f"{self.path} was trained on other data ({record['data']['count']} images from "

@@ -15,15 +15,15 @@ from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
 from sp_batik_jax import devices
-from sp_batik_jax.benchmark import clock
 from sp_batik_jax.benchmark.workers import Measure, Result
 from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.patterns.model import Model
 from sp_batik_jax.pretrained import lpips
 from sp_batik_jax.pretrained.weights import Weights
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import calibration, feed, recipe, saving, state, step
+from sp_batik_jax.training import calibration, clock, recipe, saving, state
 from sp_batik_jax.training.monitor import Monitor
+from sp_batik_jax.training.stepper import Stepper
 
 PROFILED_STEPS = 3
 CPU_IMAGES = 32
@@ -89,54 +89,42 @@ def machine(batch_size: int, began: float) -> Measure:
     }
 
 
-class _Training:
-    """Our step, set up and called as the training loop does it."""
+def _first_step(setup: Setup, began: float) -> tuple[Stepper, Result]:
+    devices.set_up()
+    plan = recipe.from_config(setup.config)
+    frozen = _frozen(setup, plan)
+    training = Stepper(plan, state.initial(plan, frozen), frozen, setup.images())
+    training.wait()
+    ready = time.time()
+    training.advance()
+    training.wait()
+    now = time.time()
+    return training, {"start_s": now - began, "first_step_s": now - ready, "precision": np.dtype(plan.dtype).name}
 
-    def __init__(self, setup: Setup, began: float) -> None:
-        devices.use_compilation_cache()
-        config, images = setup.config, setup.images()
-        self.plan = plan = recipe.from_config(config)
-        frozen, (whole, _) = _frozen(setup, plan), devices.shardings(config.train.batch_size)
-        self.state, self.frozen = jax.device_put((state.initial(plan, frozen), frozen), whole)
-        self.images = feed.feed(config, images, 0)
-        self.jitted = step.jitted(plan, feed.is_streamed(config, images))
-        jax.block_until_ready(self.state)
-        ready = time.time()
-        self.step()
-        self.wait()
-        self.start = {"start_s": time.time() - began, "first_step_s": time.time() - ready}
 
-    def step(self) -> None:
-        self.state, self.report = self.jitted(self.state, self.frozen, next(self.images))
-
-    def wait(self) -> float:
-        jax.block_until_ready(self.state)
-        return float(np.asarray(self.report.values).sum())
-
-    def costs(self) -> Result:
-        """XLA's own estimates: arithmetic as the step is written, and memory traffic after fusion."""
-        lowered = self.jitted.lower(self.state, self.frozen, next(self.images))  # type: ignore[attr-defined]
-        compiled = lowered.compile().cost_analysis() or {}
-        return {"flops": (lowered.cost_analysis() or compiled).get("flops"), "bytes": compiled.get("bytes accessed")}
+def _costs(lowered: jax.stages.Lowered) -> Result:
+    """XLA's own estimates: arithmetic as the step is written, and memory traffic after fusion."""
+    compiled = lowered.compile().cost_analysis() or {}
+    return {"flops": (lowered.cost_analysis() or compiled).get("flops"), "bytes": compiled.get("bytes accessed")}
 
 
 def start(setup: Setup, began: float) -> Measure:
     """From launching Python to the end of the first step."""
-    return _Training(setup, began).start.copy
+    return _first_step(setup, began)[1].copy
 
 
 def our_step(setup: Setup, began: float) -> Measure:
-    training = _Training(setup, began)
-    peak = _megabytes((jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use"))
-    found = training.start | training.costs() | {"peak_mb": peak, "precision": np.dtype(training.plan.dtype).name}
+    training, found = _first_step(setup, began)
+    found["peak_mb"] = _megabytes((jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use"))
+    found |= _costs(training.lowered())
 
     def measure() -> Result:
-        seconds = clock.seconds_per_call(training.step, training.wait, setup.seconds)
+        seconds = clock.seconds_per_call(training.advance, training.wait, setup.seconds)
         clock.require_finite(training.wait())
         if setup.profile:
             with jax.profiler.trace(setup.profile, create_perfetto_trace=True):
                 for _ in range(PROFILED_STEPS):
-                    training.step()
+                    training.advance()
                 training.wait()
         return found | {"ms": 1000 * seconds}
 
@@ -146,10 +134,9 @@ def our_step(setup: Setup, began: float) -> Measure:
 def twin_step(mode: str, setup: Setup, began: float) -> Measure:
     from sp_batik_jax.interop import timing
 
+    devices.set_up()  # the peer gets the same allocator settings
     config, weights = setup.config, None
-    if config.discriminator.reconstruction == "lpips" or (
-        config.spe.flips and config.spe.weight and config.spe.similarity == "lpips"
-    ):
+    if recipe.from_config(config).needs_lpips:
         weights = random_lpips() if setup.random_weights else lpips.load(config.pretrained_dir)
     runner = timing.Runner(config, mode, setup.images(), weights, "cuda" if setup.platform == "gpu" else "cpu")
 
@@ -165,7 +152,7 @@ def twin_step(mode: str, setup: Setup, began: float) -> Measure:
 
 
 def _untrained(setup: Setup) -> state.State:
-    devices.use_compilation_cache()
+    devices.set_up()
     plan = recipe.from_config(setup.config)
     return jax.device_put(state.initial(plan, _frozen(setup, plan)))
 

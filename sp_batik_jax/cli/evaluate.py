@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> None:
     from sp_batik_jax.data import listing, sources
     from sp_batik_jax.metrics import copies, evaluation, report, subjects
 
-    devices.use_compilation_cache()
+    devices.set_up()
     if args.fakes:
         config, reals, scored = subjects.folders(args.first, args.fakes, args.size, overrides)
     else:

@@ -17,7 +17,7 @@ def run(args: argparse.Namespace) -> None:
     from sp_batik_jax import devices, model_file
     from sp_batik_jax.interop import importing
 
-    devices.use_compilation_cache()
+    devices.set_up()
     config, has_discriminator = importing.import_run(args.checkpoint, args.out)
     usual = model_file.architecture(configs.defaults())
     settings = {name: value for name, value in model_file.architecture(config).items() if value != usual[name]}

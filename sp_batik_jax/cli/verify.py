@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> None:
     from sp_batik_jax import devices
     from sp_batik_jax.interop import pairing, verify
 
-    devices.use_compilation_cache()
+    devices.set_up()
     checks: list[verify.Check] = []
     for check in verify.checks(pairing.Pairing(config), args.steps):
         if not args.json:

@@ -48,7 +48,7 @@ class Conv(nn.Module):
     """conv size/stride/padding, optionally after nearest-neighbour ×2."""
 
     features: int
-    size: int | tuple[int, int] = 1
+    size: int | tuple[int, ...] = 1
     stride: int = 1
     padding: int = 0
     up: bool = False
@@ -107,8 +107,9 @@ class BatchNorm(nn.Module):
         scale, bias = (self.param(name, BLANK, (channels,)) for name in ("scale", "bias"))
         split = x.reshape(-1, self.batches, x.shape[1] * x.shape[2], channels)
         if self.has_variable("batch_stats", "mean"):
-            stored = (self.get_variable("batch_stats", name)[None, None, None] for name in ("mean", "square"))
-            return _standardise(split, scale, bias, *stored).reshape(x.shape)
+            stored = self.variables["batch_stats"]
+            mean, square = (stored[name][None, None, None] for name in ("mean", "square"))
+            return _standardise(split, scale, bias, mean, square).reshape(x.shape)
         mean, square = _moments(jax.lax.stop_gradient(split))
         if self.is_mutable_collection("moments") and not self.is_initializing():
             self.put_variable("moments", "mean", mean.ravel())

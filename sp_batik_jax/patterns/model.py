@@ -114,5 +114,5 @@ def load(path: str | Path, step: int | str | None = None) -> Model:
     if path.is_file() and step is not None:
         raise UserError(f"{path} holds a single generator; leave out --step.")
     file = path if path.is_file() else Run(path).generator_path(step)
-    devices.use_compilation_cache()
+    devices.set_up()
     return Model(model_file.read(file), path)

@@ -3,8 +3,7 @@
 import functools
 import json
 import shutil
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import devices, files, images
+from sp_batik_jax import files, images
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged
 from sp_batik_jax.metrics import copies, evaluation, extractors, features
@@ -21,7 +20,8 @@ from sp_batik_jax.patterns import model as models
 from sp_batik_jax.protocol import results
 from sp_batik_jax.protocol.results import Folder
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import feed, loop, recipe, state, step
+from sp_batik_jax.training import clock, loop, recipe, state
+from sp_batik_jax.training.stepper import Stepper
 
 SHEET_TILES = COPY_PAIRS = 16
 SHEET_TILE_PX = 256
@@ -47,40 +47,24 @@ def _training_images(config: ConfigDict) -> sources.Stack:
     return _images(config.data.source, config.model.size, config.data.synthetic_count)
 
 
-def _seconds_per_call(call: Callable[[], Any], at_least: float) -> float:
-    """After a first call that compiles. Calls are queued in growing bursts, as the training loop queues them."""
-    jax.block_until_ready(call())
-    calls, began = 0, time.perf_counter()
-    while not calls or time.perf_counter() - began < at_least:
-        for _ in range(burst := min(calls + 1, 64)):
-            last = call()
-        jax.block_until_ready(last)
-        calls += burst
-    return (time.perf_counter() - began) / calls
-
-
 def time_training(config: ConfigDict, at_least: float) -> dict[str, float]:
     """A step's time and a run's sizes. Whatever would stop this row's training comes to light here, beforehand."""
     plan = recipe.from_config(config)
     reals, frozen = loop.load_data(plan).images, recipe.load_frozen(plan)
     current = state.initial(plan, frozen)
     sizes = [float(sum(leaf.nbytes for leaf in jax.tree.leaves(tree))) for tree in (current.ema, current)]
-    current, frozen = jax.device_put((current, frozen), devices.shardings(config.train.batch_size)[0])
-    jitted, batches = step.jitted(plan, feed.is_streamed(config, reals)), feed.feed(config, reals, 0)
-
-    def advance() -> jax.Array:
-        nonlocal current
-        current, report = jitted(current, frozen, next(batches))
-        return report.values
-
-    return {"step_seconds": _seconds_per_call(advance, at_least), "generator_bytes": sizes[0], "state_bytes": sizes[1]}
+    training = Stepper(plan, current, frozen, reals)
+    training.advance()  # compiles
+    seconds = clock.seconds_per_call(training.advance, training.wait, at_least)
+    return {"step_seconds": seconds, "generator_bytes": sizes[0], "state_bytes": sizes[1]}
 
 
 def time_extractor(config: ConfigDict, name: str) -> float:
     """Seconds for each image. This also fetches the weights, before any training depends on them."""
     batch = next(features.chunks(_training_images(config)))
     extract = extractors.load(name, config.pretrained_dir)
-    return _seconds_per_call(lambda: extract(batch), 0.0) / len(batch)
+    extract(batch).block_until_ready()  # compiles
+    return clock.seconds_per_call(lambda: extract(batch).block_until_ready(), lambda: None, 0.0) / len(batch)
 
 
 def _train(config: ConfigDict, folder: Folder) -> None:

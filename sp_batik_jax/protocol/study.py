@@ -188,7 +188,7 @@ class Study:
 
 
 def reproduce(request: Request, dry_run: bool = False) -> None:
-    devices.use_compilation_cache()
+    devices.set_up()
     config = rows.distinct(request.tables)[0].config
     listing.refuse_inside(request.out, config.data.source)
     with _claimed(request.out):

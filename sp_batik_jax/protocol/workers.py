@@ -53,7 +53,7 @@ def _serve(task: Task, settings: dict[str, Any], replies: Connection) -> None:
         os.dup2(log.fileno(), 2)
     for name, value in settings.items():
         jax.config.update(name, value)
-    devices.use_compilation_cache()
+    devices.set_up()
     try:
         replies.send(task.work())
     except (UserError, OSError) as error:

@@ -17,8 +17,9 @@ from sp_batik_jax import devices, symmetry
 from sp_batik_jax.data import inspection, sources
 from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, feed, fine_tuning, recipe, saving, state, step
+from sp_batik_jax.training import checkpoints, fine_tuning, recipe, saving, state
 from sp_batik_jax.training.monitor import Monitor
+from sp_batik_jax.training.stepper import Stepper
 
 # The host runs this many steps ahead of an accelerator: enough to keep it fed, few enough to answer Ctrl-C soon.
 STEPS_IN_FLIGHT = 16
@@ -74,15 +75,11 @@ class _Trainer:
         device = f"{whole.num_devices} × {jax.devices()[0].device_kind}, {np.dtype(plan.dtype).name}"
         run.begin(config, {"fingerprint": data.fingerprint, "count": len(data.images)}, device)
         start, self.seconds = _starting_point(run, plan, frozen)
-        self.state, self.frozen = jax.device_put((start, frozen), whole)
-        self.step = int(self.state.step)
+        self.stepper, self.step = Stepper(plan, start, frozen, data.images), int(start.step)
         print(f"{run.path}: step {self.step:,}, {len(data.images):,} images, {device}", file=sys.stderr)
-        self.images = feed.feed(config, data.images, self.step)
-        self.jitted = step.jitted(plan, feed.is_streamed(config, data.images))
         self.saver = saving.Saver(run, config, evaluator)
-        self.monitor = Monitor(run, config, self.state)
+        self.monitor = Monitor(run, config, start)
         self.fids = [score["fid"] for at, score in run.scores().items() if "fid" in score and at <= self.step]
-        self.last_report: step.Report | None = None
 
     def finished(self) -> bool:
         return self.step >= self.config.train.steps or out_of_patience(self.fids, self.config.eval.patience)
@@ -93,11 +90,11 @@ class _Trainer:
         values: list[jax.Array] = []
         began = time.perf_counter()
         while self.step < until and not (caught and values):
-            self.state, report = self.jitted(self.state, self.frozen, next(self.images))
-            if self.last_report is None:  # that call compiled the step, which is not training time
+            compiles = self.stepper.report is None
+            report = self.stepper.advance()
+            if compiles:  # which is not training time
                 began = time.perf_counter()
                 progress.unpause()
-            self.last_report = report
             self.step += 1
             values.append(report.values)
             if len(values) > ahead:
@@ -119,9 +116,9 @@ class _Trainer:
         self.saver.wait(block=False)
 
     def checkpoint(self, scored: bool) -> None:
-        model, score = self.saver.save(self.state, self.seconds, scored)
+        model, score = self.saver.save(self.stepper.state, self.seconds, scored)
         self.fids += [score["fid"]] if score and "fid" in score else []
-        self.monitor.checkpoint(model, score, self.last_report)
+        self.monitor.checkpoint(model, score, self.stepper.report)
 
     def train(self, caught: list[int]) -> None:
         fields = self.config.train
@@ -141,7 +138,7 @@ class _Trainer:
 
 def train(config: ConfigDict, workdir: str | Path) -> Run:
     """Trains to `config.train.steps`, resuming if the folder holds a run. After a signal it saves, then exits."""
-    devices.use_compilation_cache()
+    devices.set_up()
     run, plan = Run(workdir), recipe.from_config(config)
     with run.locked():
         run.require_same_config(config)

@@ -54,7 +54,8 @@ class Monitor:
         self._background.submit(self._write, step, summary=Summary(value=entries))
 
     def _sheet(self, step: int, name: str, tiles: UInt8[np.ndarray, "n h w 3"], columns: int) -> None:
-        picture = images.fit(images.sheet(tiles, columns), LONGEST_SIDE)
+        picture = images.sheet(tiles, columns)
+        picture = images.fit(picture, min(LONGEST_SIDE, max(picture.shape)))
         png = images.encode_png(picture)
         entry = Summary.Image(height=picture.shape[0], width=picture.shape[1], colorspace=3, encoded_image_string=png)
         self._write(step, summary=Summary(value=[Summary.Value(tag=name, image=entry)]))

@@ -1,7 +1,6 @@
 """One training step: pure, jitted and state-donating."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -82,7 +81,7 @@ def _step(recipe: Recipe, streamed: bool, state: State, frozen: Frozen, images: 
     return state, Report(tuple(scalars), jnp.stack(list(scalars.values())), [each[:PREVIEWED] for each in shown])
 
 
-def jitted(recipe: Recipe, streamed: bool = False) -> Callable[[State, Frozen, Tiles], tuple[State, Report]]:
+def jitted(recipe: Recipe, streamed: bool = False) -> jax.stages.Wrapped:
     """`step(state, frozen, images)`. It draws its batch from all the images, unless they are `streamed` by batch."""
     whole, _ = devices.shardings(recipe.config.train.batch_size)
     return jax.jit(

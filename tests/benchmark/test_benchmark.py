@@ -4,9 +4,10 @@ import jax
 import pytest
 
 from sp_batik_jax import config as configs
-from sp_batik_jax.benchmark import clock, parts, single, suite
+from sp_batik_jax.benchmark import parts, single, suite
 from sp_batik_jax.cli.benchmark import PARTS
 from sp_batik_jax.pretrained import lpips
+from sp_batik_jax.training import clock
 
 H100 = {"platform": "gpu", "device": "H100", "devices": 1, "cores": 16, "memory_gb": 85, "versions": {}}
 

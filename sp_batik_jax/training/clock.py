@@ -22,7 +22,7 @@ def seconds_per_call(call: Callable[[], object], wait: Callable[[], object], sec
 
     wait()
     trial = one_round(1)
-    calls = math.ceil(seconds / ROUNDS / trial)
+    calls = max(1, math.ceil(seconds / ROUNDS / trial))
     # A slow call is a round by itself, and the trial counts as one.
     times = [trial] if calls == 1 else []
     return statistics.median(times + [one_round(calls) for _ in range(ROUNDS - len(times))])
