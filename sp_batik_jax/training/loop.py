@@ -18,7 +18,6 @@ from sp_batik_jax.data import inspection, sources
 from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.runs import Run
 from sp_batik_jax.training import checkpoints, fine_tuning, recipe, saving, state
-from sp_batik_jax.training.monitor import Monitor
 from sp_batik_jax.training.stepper import Stepper
 
 # The host runs this many steps ahead of an accelerator: enough to keep it fed, few enough to answer Ctrl-C soon.
@@ -78,6 +77,9 @@ class _Trainer:
         self.stepper, self.step = Stepper(plan, start, frozen, data.images), int(start.step)
         print(f"{run.path}: step {self.step:,}, {len(data.images):,} images, {device}", file=sys.stderr)
         self.saver = saving.Saver(run, config, evaluator)
+        # Only now, after every refusal: tensorboardX spends seconds importing torch wherever that is installed.
+        from sp_batik_jax.training.monitor import Monitor
+
         self.monitor = Monitor(run, config, start)
         self.fids = [score["fid"] for at, score in run.scores().items() if "fid" in score and at <= self.step]
 

@@ -113,9 +113,10 @@ def discriminator_loss(
 
 def adversarial_loss(recipe: Recipe, d_weights: Tree, fake: View) -> Scalar:
     """The generator's loss without SPE: −mean D(fake), added up over the discriminators."""
-    maps = []
+    means = []
     if recipe.discriminator:
-        maps.append(_run(recipe.discriminator, d_weights["pixel"], fake.big, fake.small)[0])
+        means.append(_run(recipe.discriminator, d_weights["pixel"], fake.big, fake.small)[0].mean())
     if recipe.heads:
-        maps += _run(recipe.heads, d_weights["projected"], fake.projections)
-    return -jnp.stack([logits.mean() for logits in maps]).sum()
+        maps = _run(recipe.heads, d_weights["projected"], fake.projections)
+        means += [recipe.config.discriminator.feature_weight * logits.mean() for logits in maps]
+    return -jnp.stack(means).sum()
