@@ -51,13 +51,7 @@ def defaults() -> ConfigDict:
             "output": "big",
             "alternate": "steps",
         },
-        "discriminator": {
-            "kind": "pixel",
-            "reconstruction": "lpips",
-            "feature_size": 0,
-            "feature_width": 1.0,
-            "feature_weight": 1.0,
-        },
+        "discriminator": {"kind": "pixel", "reconstruction": "lpips", "feature_size": 0, "feature_width": 1.0},
         "train": {
             "steps": 200_000,
             "batch_size": 8,

@@ -113,10 +113,9 @@ def discriminator_loss(
 
 def adversarial_loss(recipe: Recipe, d_weights: Tree, fake: View) -> Scalar:
     """The generator's loss without SPE: −mean D(fake), added up over the discriminators."""
-    means = []
+    maps = []
     if recipe.discriminator:
-        means.append(_run(recipe.discriminator, d_weights["pixel"], fake.big, fake.small)[0].mean())
+        maps.append(_run(recipe.discriminator, d_weights["pixel"], fake.big, fake.small)[0])
     if recipe.heads:
-        maps = _run(recipe.heads, d_weights["projected"], fake.projections)
-        means += [recipe.config.discriminator.feature_weight * logits.mean() for logits in maps]
-    return -jnp.stack(means).sum()
+        maps += _run(recipe.heads, d_weights["projected"], fake.projections)
+    return -jnp.stack([logits.mean() for logits in maps]).sum()

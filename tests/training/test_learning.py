@@ -1,15 +1,36 @@
-"""Whole small runs: on two devices, and long enough to learn."""
+"""Small runs: of every config, on two devices, and long enough to learn."""
 
 import os
 import shutil
 
+import jax
 import numpy as np
+import pytest
 
 import sp_batik_jax
 from sp_batik_jax import config, symmetry
 from sp_batik_jax.data import sources
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, loop
+from sp_batik_jax.training import checkpoints, loop, recipe, state
+from sp_batik_jax.training.stepper import Stepper
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in config.PRESETS.glob("*.py")))
+def test_every_config_takes_a_step_that_moves_both_networks(name):
+    toy = {"model.size": 32, "model.g_width": 1 / 8, "model.d_width": 1 / 64, "train.batch_size": 2}
+    # The decoders are half the time to compile, and the same in every config; other tests train them.
+    plan = recipe.from_config(config.load(name, toy | {"discriminator.reconstruction": "none"}))
+    frozen = recipe.load_frozen(plan)
+    before = state.initial(plan, frozen)
+    stepper = Stepper(plan, jax.tree.map(np.copy, before), frozen, sources.load("synthetic", 32, 4).images)
+    report = stepper.advance()
+    scalars = dict(zip(report.names, np.asarray(report.values), strict=True))
+    assert np.isfinite(list(scalars.values())).all()
+    assert (scalars["loss/spe"] > 0) == bool(plan.config.spe.flips)
+    after = jax.device_get(stepper.state)
+    old, new = (checkpoints.by_name((each.g.params, each.d.params)) for each in (before, after))
+    still = [name for name in old if name.endswith("kernel") and (old[name] == new[name]).all()]
+    assert still == []
 
 
 def test_two_devices_continue_a_run_as_one_would(tiny_run, tiny_overrides, spawn, tmp_path):
