@@ -9,5 +9,6 @@ def get_config() -> ConfigDict:
     config = defaults()
     config.symmetry.exact = "p4m"
     config.discriminator.update(kind="both", reconstruction="none")
-    config.train.update(steps=50_000, ema_warmup=True)
+    # With DiffAug's colour changes, the frozen features let the rarer colours go.
+    config.train.update(steps=50_000, ema_warmup=True, diffaug=("translation",))
     return config

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +44,7 @@ def cli(capsys):
 @pytest.fixture(scope="session")
 def spawn():
     """Starts `python main.py ...` as a process of its own."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs would pass on ignoring it
 
     def start(*arguments, **options):
         command = [sys.executable, str(ROOT / "main.py"), *map(str, arguments)]

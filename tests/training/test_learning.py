@@ -55,16 +55,18 @@ def test_a_small_run_learns_and_spe_makes_it_more_symmetric(tiny_config, tmp_pat
         return sp_batik_jax.load(run.path).generate(range(64)) / 1
 
     def distance_to_reals(tiles):
-        """Between the two distributions of each colour channel."""
-        quantiles = [np.quantile(each.reshape(-1, 3), np.linspace(0, 1, 50), axis=0) for each in (tiles, reals)]
+        """The sliced Wasserstein distance between the two sets' 2×2 patches."""
+        directions = np.random.default_rng(0).standard_normal((12, 64))
+        patches = [each.reshape(-1, 2, 16, 6).swapaxes(1, 2).reshape(-1, 12) for each in (tiles, reals)]
+        quantiles = [np.quantile(each @ directions, np.linspace(0.01, 0.99, 50), axis=0) for each in patches]
         return np.abs(quantiles[0] - quantiles[1]).mean()
 
     def asymmetry(tiles):
         return np.mean([np.abs(tiles - symmetry.OPERATIONS[flip](tiles)).mean() for flip in "hv"])
 
     reals = sources.load("synthetic", 32, 16).images / 1
-    untrained, plain = samples("plain", 1), samples("plain", 400)
-    with_spe = samples("spe", 400, **{"spe.flips": "hv"})
+    untrained, plain = samples("plain", 1), samples("plain", 800)
+    with_spe = samples("spe", 800, **{"spe.flips": "hv"})
     print(distance_to_reals(untrained), distance_to_reals(plain), asymmetry(plain), asymmetry(with_spe))
     assert distance_to_reals(plain) < 0.5 * distance_to_reals(untrained)
     assert asymmetry(with_spe) < 0.9 * asymmetry(plain)
