@@ -11,6 +11,6 @@ def get_config() -> ConfigDict:
     config.model.update(size=64, latent=64, g_width=0.125, d_width=0.125)
     config.symmetry.exact = "p4m"
     config.discriminator.reconstruction = "pixel"
-    config.train.update(steps=4000, learning_rate=1e-3, ema_decay=0.99, ema_warmup=True, diffaug=("translation",))
+    config.train.update(steps=3500, learning_rate=1e-3, ema_decay=0.99, ema_warmup=True, diffaug=("translation",))
     config.eval.metrics = ()
     return config

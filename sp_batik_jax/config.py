@@ -27,7 +27,7 @@ def defaults() -> ConfigDict:
             "source": "tfds:itb_mbatik",
             "synthetic_count": 1216,
             "augment": "mirror",
-            "device_limit_mb": 4096,
+            "device_limit_mb": 2048,
         },
         "model": {"size": 256, "latent": 256, "g_width": 1.0, "d_width": 1.0},
         "attention": {
