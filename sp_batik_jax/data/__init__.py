@@ -1,0 +1,1 @@
+"""Image sets: loading, inspecting and preparing them."""

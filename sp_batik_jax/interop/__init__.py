@@ -1,0 +1,1 @@
+"""PyTorch: the twin, verification, import and export."""

@@ -1,0 +1,1 @@
+"""Scoring samples against real images."""

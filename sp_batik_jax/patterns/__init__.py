@@ -1,0 +1,1 @@
+"""From a trained generator to tiles, repeats, separations and vectors."""

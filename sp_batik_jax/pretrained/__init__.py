@@ -1,0 +1,1 @@
+"""Frozen networks, as functions of their weights."""
