@@ -83,6 +83,9 @@ class _Trainer:
         self.monitor = Monitor(run, config, start)
         self.fids = [score["fid"] for at, score in run.scores().items() if "fid" in score and at <= self.step]
 
+    def on_schedule(self) -> bool:
+        return self.step % self.config.train.checkpoint_every == 0 or self.step == self.config.train.steps
+
     def finished(self) -> bool:
         return self.step >= self.config.train.steps or out_of_patience(self.fids, self.config.eval.patience)
 
@@ -123,17 +126,15 @@ class _Trainer:
         self.monitor.checkpoint(model, score, self.stepper.report)
 
     def train(self, caught: list[int]) -> None:
-        fields = self.config.train
-        on_schedule = self.step % fields.checkpoint_every == 0 or self.step == fields.steps
+        fields, on_schedule = self.config.train, self.on_schedule()
         if self.step and (self.step not in self.run.steps() or (on_schedule and not self.saver.is_complete(self.step))):
             self.checkpoint(scored=on_schedule)
         with tqdm(total=fields.steps, initial=self.step, unit="step", smoothing=0.05, mininterval=1) as progress:
             while not self.finished():
                 stops = [(self.step // every + 1) * every for every in (fields.log_every, fields.checkpoint_every)]
                 self.advance(min(*stops, fields.steps), caught, progress)
-                if caught or self.step % fields.checkpoint_every == 0 or self.step == fields.steps:
-                    stopping = bool(caught)
-                    self.checkpoint(scored=not stopping)
+                if caught or self.on_schedule():
+                    self.checkpoint(scored=not caught)
                     if caught:
                         return
 
