@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sp_batik_jax.patterns.model import Model as _Model
+    from sp_batik_jax.sampling import Model as _Model
 else:
     _Model = Any
 
 
 def load(path: str | Path, step: int | str | None = None) -> _Model:
     """The generator of a run folder or an exported model; `step` is "best", "latest" or a number."""
-    from sp_batik_jax.patterns import model  # here, so that importing the package does not import JAX
+    from sp_batik_jax import sampling  # here, so that importing the package does not import JAX
 
-    return model.load(path, step)
+    return sampling.load(path, step)

@@ -11,6 +11,11 @@ from sp_batik_jax.errors import UserError
 PARTIAL_PREFIX = ".partial-"
 
 
+def expanded(path: str | Path) -> Path:
+    """A path as a user gave it. Shells leave the ~ in --out=~/x alone, and a folder named ~ is dangerous to delete."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111, which unlike Path's leaves a name such as ~draft.png alone
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yields a scratch path with the same suffix, which becomes `path` only if the block finishes."""

@@ -17,10 +17,10 @@ from sp_batik_jax import config as configs
 from sp_batik_jax import devices
 from sp_batik_jax.benchmark.workers import Measure, Result
 from sp_batik_jax.metrics.evaluation import Evaluator
-from sp_batik_jax.patterns.model import Model
 from sp_batik_jax.pretrained import lpips
 from sp_batik_jax.pretrained.weights import Weights
 from sp_batik_jax.runs import Run
+from sp_batik_jax.sampling import Model
 from sp_batik_jax.training import calibration, clock, recipe, saving, state
 from sp_batik_jax.training.monitor import Monitor
 from sp_batik_jax.training.stepper import Stepper

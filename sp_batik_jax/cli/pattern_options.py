@@ -46,7 +46,7 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
 
 
 def load_model(args: argparse.Namespace) -> Any:
-    from sp_batik_jax.patterns.model import load
+    from sp_batik_jax.sampling import load
 
     return load(args.model, args.step)
 

@@ -57,7 +57,7 @@ def _check(args: argparse.Namespace, shared: dict[str, str], seeds: list[int]) -
 
 def run(args: argparse.Namespace) -> None:
     from sp_batik_jax import config as configs
-    from sp_batik_jax.protocol import rows
+    from sp_batik_jax.reproduce import rows
 
     shared, seeds = configs.parse_overrides(args.overrides), list(dict.fromkeys(options.seeds(args.seeds)))
     shorthands = {"data.source": args.data, "train.steps": args.steps}
@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
     if unknown := [metric for metric in metrics if metric not in configs.METRICS]:
         raise UserError(f"There is no metric {unknown[0]!r}; choose --final-metrics from {', '.join(configs.METRICS)}.")
 
-    from sp_batik_jax.protocol import jobs, plan, study  # after the rows, so that a mistake in them is refused at once
+    from sp_batik_jax.reproduce import jobs, plan, study  # after the rows, so that a mistake in them is refused at once
 
     budget = plan.Budget(args.minutes or 0.0, args.evaluations or 0)
     final = jobs.Final(metrics, args.final_samples)

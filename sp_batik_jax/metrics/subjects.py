@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import images
+from sp_batik_jax import images, sampling
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.metrics import samples
-from sp_batik_jax.patterns import model as models
 from sp_batik_jax.runs import Run
 
 
@@ -49,7 +48,7 @@ def generators(path: Path, step: str | None, overrides: Mapping[str, Any]) -> Su
     if path.is_dir() and not (path / "run.json").exists():
         raise UserError(f"{path} is not a run folder; give one, or two sets of images: `evaluate REAL_DIR FAKE_DIR`.")
     steps: list[Any] = run.steps() if step == "all" and path.is_dir() else [step]
-    first = models.load(path, next(iter(steps), None))
+    first = sampling.load(path, next(iter(steps), None))
     trained_on = run.record()["data"] if path.is_dir() else {}
     if not (named or trained_on.get("count")):  # an imported run counts none
         raise UserError(f"{path} does not record its training images; name the real images with --data=DIR.")
@@ -61,5 +60,5 @@ def generators(path: Path, step: str | None, overrides: Mapping[str, Any]) -> Su
             "against what is there now by naming it with --data."
         )
     count = config.eval.samples or len(reals.images)
-    loaded = (models.load(path, each) if index else first for index, each in enumerate(steps))
+    loaded = (sampling.load(path, each) if index else first for index, each in enumerate(steps))
     return Subject(config, reals, (({"step": m.step}, samples.of_model(m, count, config.eval.seed)) for m in loaded))

@@ -34,8 +34,8 @@ def _find(recorded: str, file: Path, given: FilePath | None) -> Path:
 
 def _model(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Any:
     # These are slow to import, and a user's own tile needs neither.
-    from sp_batik_jax.patterns.model import load
     from sp_batik_jax.runs import Run
+    from sp_batik_jax.sampling import load
 
     origin = recipe.model or {}
     path = _find(origin["path"], file, source)

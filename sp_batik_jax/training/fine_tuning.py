@@ -6,9 +6,8 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from sp_batik_jax import model_file
+from sp_batik_jax import model_file, sampling
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import model
 from sp_batik_jax.runs import Run
 from sp_batik_jax.training import checkpoints
 from sp_batik_jax.training.recipe import Recipe
@@ -20,7 +19,7 @@ def inherit(recipe: Recipe, fresh: State, source: Path) -> State:
 
     The optimisers and the step count start afresh.
     """
-    snapshot = model.load(source).snapshot
+    snapshot = sampling.load(source).snapshot
     theirs, ours = model_file.architecture(snapshot.config), model_file.architecture(recipe.config)
     changed = [
         f"config.{name}={theirs[name]!r}" for name in ours if ours[name] != theirs[name] and "d_width" not in name

@@ -17,8 +17,8 @@ from tensorboardX.summary import text
 from sp_batik_jax import files, images
 from sp_batik_jax.config import METRICS
 from sp_batik_jax.metrics import pixels
-from sp_batik_jax.patterns.model import Model, quantise
 from sp_batik_jax.runs import Run
+from sp_batik_jax.sampling import Model, quantise
 from sp_batik_jax.training.background import Background
 from sp_batik_jax.training.state import State
 from sp_batik_jax.training.step import Report

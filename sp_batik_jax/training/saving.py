@@ -9,8 +9,8 @@ from ml_collections import ConfigDict
 from sp_batik_jax import model_file
 from sp_batik_jax.errors import Diverged
 from sp_batik_jax.metrics.evaluation import Evaluator
-from sp_batik_jax.patterns.model import Model
 from sp_batik_jax.runs import Run
+from sp_batik_jax.sampling import Model
 from sp_batik_jax.training import calibration, checkpoints
 from sp_batik_jax.training.background import Background
 from sp_batik_jax.training.state import State

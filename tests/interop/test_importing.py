@@ -9,12 +9,11 @@ import pytest
 import torch
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import model_file
+from sp_batik_jax import model_file, sampling
 from sp_batik_jax.cli import main
 from sp_batik_jax.interop import convert, importing, names
 from sp_batik_jax.interop.twin import build, networks, step
 from sp_batik_jax.networks import build as our_build
-from sp_batik_jax.patterns import model
 from sp_batik_jax.training import fine_tuning, recipe, state
 
 TOY = {"model.size": 32, "model.latent": 16, "model.g_width": 1 / 16, "model.d_width": 1 / 32}
@@ -51,7 +50,7 @@ def assert_holds(entries, network):
 
 
 def test_a_full_checkpoint_gives_its_ema(imported, release):
-    snapshot = model.load(imported).snapshot
+    snapshot = sampling.load(imported).snapshot
     assert_holds(names.to_state_dict(snapshot.params, snapshot.singulars), release[1])
     assert sorted(path.name for path in imported.parent.iterdir()) == ["all_5000.pth", "run"]
 
@@ -84,7 +83,7 @@ def test_fine_tuning_starts_from_both_networks(imported, release, capsys):
 
 def test_the_exported_state_dict_draws_our_pictures(imported, cli, tmp_path):
     cli("export", imported, f"--out={tmp_path / 'g.pth'}")
-    ours = model.load(imported)
+    ours = sampling.load(imported)
     theirs = build.generator(ours.config).eval()
     theirs.load_state_dict(torch.load(tmp_path / "g.pth", weights_only=True)["g"])
     generator, z = our_build.generator(ours.config), ours.latents([1, 2])
@@ -97,7 +96,7 @@ def test_the_exported_state_dict_draws_our_pictures(imported, cli, tmp_path):
 
 def test_imported_statistics_are_those_of_large_batches(imported, release):
     """The release draws with the batch's statistics, so ours should be what a large batch of its would have."""
-    snapshot, theirs, seen = model.load(imported).snapshot, release[1], []
+    snapshot, theirs, seen = sampling.load(imported).snapshot, release[1], []
     for _ in range(20):
         step.iterate(theirs)
     with theirs.feat_32[7].register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
@@ -110,7 +109,7 @@ def test_the_default_export_stands_in_for_the_run_and_needs_no_torch(imported, c
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "torch", None)
     cli("export", imported)
-    np.testing.assert_array_equal(model.load("run.safetensors").generate([7]), model.load(imported).generate([7]))
+    np.testing.assert_array_equal(sampling.load("run.safetensors").generate([7]), sampling.load(imported).generate([7]))
     with pytest.raises(SystemExit, match="torch extra"):
         cli("export", imported, "--out=g.pth")
 

@@ -4,10 +4,9 @@ import shutil
 import pytest
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import images
+from sp_batik_jax import images, sampling
 from sp_batik_jax.data import sources
 from sp_batik_jax.metrics.evaluation import Evaluator
-from sp_batik_jax.patterns import model as models
 from sp_batik_jax.runs import Run
 
 
@@ -29,7 +28,7 @@ def real(tiles, tmp_path):
 
 
 def test_a_run_its_export_its_pictures_and_training_all_score_alike(cli, tiny_run, tiles, real, tmp_path):
-    model = models.load(tiny_run)
+    model = sampling.load(tiny_run)
     fake = folder(tmp_path / "fake", model.generate(range(16)))
     of_run = json.loads(cli("evaluate", tiny_run, "--json"))
     assert (of_run["step"], of_run["samples"], of_run["seed"]) == (6, 16, 0)

@@ -2,15 +2,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from sp_batik_jax import images
+from sp_batik_jax import images, sampling
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import animation, designs, explore, projection, tiles
-from sp_batik_jax.patterns import model as models
 
 
 @pytest.fixture(scope="module")
 def model(tiny_run):
-    return models.load(tiny_run)
+    return sampling.load(tiny_run)
 
 
 def latent(model, design):

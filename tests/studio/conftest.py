@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from sp_batik_jax.patterns import model as models
+from sp_batik_jax import sampling
 
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
 OFFLINE = ["--disable-background-networking", "--disable-component-update"]
@@ -10,7 +10,7 @@ OFFLINE = ["--disable-background-networking", "--disable-component-update"]
 
 @pytest.fixture(scope="session")
 def model(tiny_run):
-    return models.load(tiny_run)
+    return sampling.load(tiny_run)
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sp_batik_jax import images
+from sp_batik_jax import images, sampling
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import model as models
 from sp_batik_jax.patterns import tiles
 from sp_batik_jax.studio import app, server, shelf
 
@@ -76,7 +75,7 @@ def test_separations_come_zipped_and_leave_no_scratch_files(client, tmp_path, mo
 
 
 def test_favourites_survive_a_restart_and_further_training(tiny_run, model, tmp_path):
-    early = studio(models.load(tiny_run, 3), tmp_path)
+    early = studio(sampling.load(tiny_run, 3), tmp_path)
     kept = ids(early, "variations", id=ids(early, "seeds", first=0)[1])[4]
     assert ids(early, "favourites", id=kept, keep=True) == ids(early, "favourites", id=kept, keep=True) == [kept]
     (file,) = tmp_path.iterdir()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ml_collections import ConfigDict
 
 from sp_batik_jax.metrics import evaluation
-from sp_batik_jax.protocol import jobs
+from sp_batik_jax.reproduce import jobs
 from sp_batik_jax.runs import Run
 
 # Of its raw size, about what a picture of tiles takes as a PNG.

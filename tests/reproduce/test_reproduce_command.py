@@ -6,10 +6,9 @@ import shutil
 import filelock
 import pytest
 
-from sp_batik_jax import images
+from sp_batik_jax import images, sampling
 from sp_batik_jax.errors import Diverged
-from sp_batik_jax.patterns import model as models
-from sp_batik_jax.protocol import jobs
+from sp_batik_jax.reproduce import jobs
 from sp_batik_jax.training import loop
 
 TIMING = {"step_seconds": 1.0, "generator_bytes": 1e3, "state_bytes": 5e3}
@@ -115,8 +114,8 @@ def test_runs_spread_over_virtual_devices_equal_one_devices(cli, spawn, argument
     assert (
         errors.index("seed 0: started on cpu:0") < errors.index("seed 1: started on cpu:1") < errors.index("finished")
     )
-    first, second = (models.load(out / f"runs/quickstart/seed{seed}/generator.safetensors") for seed in (0, 1))
-    assert models.load(tiny_run).fingerprint == first.fingerprint != second.fingerprint
+    first, second = (sampling.load(out / f"runs/quickstart/seed{seed}/generator.safetensors") for seed in (0, 1))
+    assert sampling.load(tiny_run).fingerprint == first.fingerprint != second.fingerprint
     text = (out / "results.md").read_text(encoding="utf-8")
     assert "Device: 1 × cpu" in text and "timm/inception_v3.tv_in1k" in text
 

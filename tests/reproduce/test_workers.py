@@ -7,7 +7,7 @@ import pytest
 
 from sp_batik_jax import symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.protocol import workers
+from sp_batik_jax.reproduce import workers
 
 
 @pytest.mark.parametrize(

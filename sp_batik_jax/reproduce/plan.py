@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 from sp_batik_jax import config as configs
 from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.protocol import results
+from sp_batik_jax.reproduce import results
 
 FILE = "plan.json"
 # The data is compared by its fingerprint instead, so that it may move.

@@ -5,7 +5,7 @@ from typing import Any
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax.protocol import rows
+from sp_batik_jax.reproduce import rows
 
 _COLUMNS = ("fid", "precision", "density", "recall", "coverage")
 _SCORES = {

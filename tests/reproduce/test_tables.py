@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from sp_batik_jax.protocol import results, tables
-from sp_batik_jax.protocol.results import Finished, Results
+from sp_batik_jax.reproduce import results, tables
+from sp_batik_jax.reproduce.results import Finished, Results
 
 FACTS = {"samples": 9, "reals": 9, "size": 32, "k": 5, "seed": 0, "mirror": "", "extractors": {"fid": "some weights"}}
 

@@ -12,13 +12,12 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import files, images
+from sp_batik_jax import files, images, sampling
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged
 from sp_batik_jax.metrics import copies, evaluation, extractors, features
-from sp_batik_jax.patterns import model as models
-from sp_batik_jax.protocol import results
-from sp_batik_jax.protocol.results import Folder
+from sp_batik_jax.reproduce import results
+from sp_batik_jax.reproduce.results import Folder
 from sp_batik_jax.runs import Run
 from sp_batik_jax.training import clock, loop, recipe, state
 from sp_batik_jax.training.stepper import Stepper
@@ -83,7 +82,7 @@ def _train(config: ConfigDict, folder: Folder) -> None:
 
 
 def _score(evaluator: evaluation.Evaluator, folder: Folder, mirror: str) -> None:
-    model = models.load(folder.generator)
+    model = sampling.load(folder.generator)
     drawn = evaluator.samples(model).mirrored(mirror)
     scores, nearest = evaluator.assess(drawn)
     assert nearest

@@ -4,8 +4,8 @@ import pytest
 from sp_batik_jax import config as configs
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.protocol import estimate, jobs, paper, plan, rows, split
-from sp_batik_jax.protocol.results import Folder
+from sp_batik_jax.reproduce import estimate, jobs, paper, plan, rows, split
+from sp_batik_jax.reproduce.results import Folder
 
 
 def wanted(tables, budget=None, fingerprint="abc"):

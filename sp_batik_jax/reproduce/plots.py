@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
 from sp_batik_jax import images
-from sp_batik_jax.protocol.results import Results
+from sp_batik_jax.reproduce.results import Results
 
 _COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
 

@@ -17,9 +17,9 @@ from sp_batik_jax import devices, files
 from sp_batik_jax.data import listing, sources
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.metrics import evaluation
-from sp_batik_jax.protocol import estimate, jobs, paper, plan, plots, results, rows, split, tables, workers
-from sp_batik_jax.protocol.results import Finished, Folder, Results
-from sp_batik_jax.protocol.rows import Row
+from sp_batik_jax.reproduce import estimate, jobs, paper, plan, plots, results, rows, split, tables, workers
+from sp_batik_jax.reproduce.results import Finished, Folder, Results
+from sp_batik_jax.reproduce.rows import Row
 
 _SECONDS_BETWEEN_REPORTS = 60
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sp_batik_jax.metrics import report
-from sp_batik_jax.protocol import paper, results
-from sp_batik_jax.protocol.results import Finished, Results
+from sp_batik_jax.reproduce import paper, results
+from sp_batik_jax.reproduce.results import Finished, Results
 
 _COLUMNS = {name: (metric.label, metric.digits) for name, metric in report.METRICS.items()} | {
     "symmetry_error": ("symmetry", 2),
