@@ -8,5 +8,5 @@ from ml_collections import ConfigDict
 from sp_batik_jax.config import defaults
 
 
-def get_config() -> ConfigDict:
-    return defaults()
+def get_config(form: str = "") -> ConfigDict:
+    return defaults(form)

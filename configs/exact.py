@@ -5,10 +5,14 @@ from ml_collections import ConfigDict
 from sp_batik_jax.config import defaults
 
 
-def get_config() -> ConfigDict:
-    config = defaults()
+def get_config(form: str = "") -> ConfigDict:
+    config = defaults(form)
     config.symmetry.exact = "p4m"
     config.discriminator.update(kind="both", reconstruction="none")
     # With DiffAug's colour changes, the frozen features let the rarer colours go.
-    config.train.update(steps=50_000, ema_warmup=True, diffaug=("translation",))
+    config.train.update(ema_warmup=True, diffaug=("translation",))
+    if form:  # the networks draw a quadrant, so they are the size of the paper's small forms
+        config.model.size, config.train.steps = 64, 2500
+    else:
+        config.train.steps = 50_000
     return config

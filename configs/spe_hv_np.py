@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 from sp_batik_jax.config import defaults
 
 
-def get_config() -> ConfigDict:
-    config = defaults()
+def get_config(form: str = "") -> ConfigDict:
+    config = defaults(form)
     config.spe.flips = "[hv,np]"
     return config

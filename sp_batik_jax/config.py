@@ -1,15 +1,19 @@
 """Every setting with its default, and loading, overriding and checking configs. docs/configuration.md lists them."""
 
 import difflib
+import inspect
 import math
+import os
+import re
 import runpy
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ml_collections import ConfigDict
+from absl import flags
+from ml_collections import ConfigDict, config_flags
 
-from sp_batik_jax import symmetry
+from sp_batik_jax import files, symmetry
 from sp_batik_jax.errors import UserError
 
 _PACKAGE = Path(__file__).parent
@@ -17,10 +21,28 @@ _PACKAGE = Path(__file__).parent
 PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "configs"
 METRICS = ("fid", "kid", "fd_dino", "precision", "recall", "density", "coverage")
 AUGMENTATIONS = ("color", "translation", "cutout")
+# What `--config=FILE:small` changes: five minutes on two CPU cores, with no pretrained weights.
+_SMALL = {
+    "model": {"size": 32, "latent": 64, "g_width": 0.125, "d_width": 0.125},
+    "discriminator": {"reconstruction": "pixel", "feature_size": 64, "feature_width": 0.25},
+    "train": {"steps": 4000, "learning_rate": 1e-3, "ema_decay": 0.99, "ema_warmup": True},
+    "eval": {"metrics": ()},
+}
+_PATHS = ("data.source", "train.init_from", "pretrained_dir")
+_LISTS = ("attention.levels", "train.diffaug", "eval.metrics")
+_WANTED = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+# These change neither what is learnt nor what a score means. The data is compared by fingerprint, so it may move.
+_INCIDENTAL = {
+    *("data.source", "data.synthetic_count", "data.device_limit_mb", "pretrained_dir", "eval.metrics", "eval.patience"),
+    *("train.steps", "train.log_every", "train.checkpoint_every", "train.keep_checkpoints", "train.snapshot_every"),
+    *("train.deterministic", "train.precision"),
+}
 
 
-def defaults() -> ConfigDict:
-    """The paper's baseline: FastGAN at 256 px on ITB-mBatik."""
+def defaults(form: str = "") -> ConfigDict:
+    """The paper's baseline, FastGAN at 256 px on ITB-mBatik; or its "small" form."""
+    if form not in ("", "small"):
+        raise UserError(f"There is no form {form!r} of this config; write :small after its name, or nothing.")
     fields = {
         "seed": 0,
         "data": {
@@ -80,7 +102,9 @@ def defaults() -> ConfigDict:
         },
         "pretrained_dir": "",
     }
-    return ConfigDict(fields).lock()
+    config = ConfigDict(fields).lock()
+    config.update(ConfigDict(_SMALL if form else {}))
+    return config
 
 
 _CHOICES: dict[str, Sequence[Any]] = {
@@ -92,7 +116,7 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "attention.san_footprint": (3, 5, 7, 9, 11),
     "symmetry.exact": ("", *symmetry.GROUPS),
     "spe.similarity": ("l2", "l1", "lpips"),
-    "spe.reduction": ("mean", "sum"),
+    "spe.reduction": ("norm", "mean", "sum"),
     "spe.output": ("big", "small", "both"),
     "spe.alternate": ("steps", "random"),
     "discriminator.kind": ("pixel", "projected", "both"),
@@ -140,62 +164,97 @@ def flatten(fields: ConfigDict | Mapping[str, Any], prefix: str = "") -> dict[st
     return flat
 
 
-def _convert(name: str, value: Any, default: Any) -> Any:
-    """Gives a value from a file or the command line the type of the field's default."""
-    if isinstance(default, tuple):
-        if isinstance(value, str):
-            value = [word.strip("'\" ") for word in value.strip("()[]").split(",") if word.strip()]
-        items = value if isinstance(value, tuple | list) else [value]
-        return tuple(_convert(name, item, default[0]) for item in items)
-    try:
-        if isinstance(default, bool):
-            return {"true": True, "false": False, "1": True, "0": False}[str(value).lower()]
-        return type(default)(str(value))
-    except (KeyError, ValueError):
-        wanted = {bool: "true or false", int: "a whole number", float: "a number"}[type(default)]
-        raise UserError(f"config.{name} must be {wanted}, not {value!r}.") from None
+def complete(fields: ConfigDict | Mapping[str, Any]) -> ConfigDict:
+    """The defaults with these fields laid over them, and with any that a user has added."""
+    known, tree = flatten(defaults()), dict[str, Any]()
+    for name, value in (known | flatten(fields)).items():
+        *groups, field = name.split(".")
+        node = tree
+        for group in groups:
+            node = node.setdefault(group, {})
+        node[field] = _tidied(name, value, known.get(name, value))
+    return ConfigDict(tree).lock()
 
 
-def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
-    """A copy of the config with dotted fields replaced."""
-    known = flatten(defaults())
-    result = defaults()
-    for name, value in (flatten(config) | dict(values)).items():
+def _tidied(name: str, value: Any, default: Any) -> Any:
+    if name in _PATHS:
+        return str(files.expanded(value)) if os.fspath(value).startswith("~") else os.fspath(value)
+    if name in _LISTS:  # config_flags takes an unquoted a,b for one word
+        words = re.findall(r"[^\s,'\"()\[\]]+", str(value))
+        return tuple(int(word) if word.isdecimal() else word for word in words)
+    if type(value) is int and isinstance(default, float):
+        return float(value)
+    if type(value) is not type(default):
+        raise UserError(f"config.{name} must be {_WANTED[type(default)]}, not {value!r}.")
+    return value
+
+
+def parse_overrides(arguments: Sequence[str], config: ConfigDict | None = None) -> dict[str, Any]:
+    """The fields that `--config.FIELD=VALUE` arguments set, typed like those of `config` or the defaults."""
+    config = complete(config or {})
+    known, parser = flatten(config), flags.FlagValues()
+    for name in re.findall(r"^--config\.([^=\n]*)", "\n".join(arguments), re.MULTILINE):
         if name not in known:
             near = difflib.get_close_matches(name, known, n=1)
             hint = f"did you mean config.{near[0]}?" if near else "docs/configuration.md lists them."
             raise UserError(f"There is no setting config.{name}; {hint}")
-        result.update_from_flattened_dict({name: _convert(name, value, known[name])})
-    return result
+    try:
+        config_flags.DEFINE_config_dict("config", config, flag_values=parser, sys_argv=["", *arguments])
+        _, *unread = parser(["", *arguments], known_only=True)
+    except flags.Error as error:
+        raise UserError(f"Can't read a setting ({' '.join(str(error).split())}); correct it.") from None
+    if unread:
+        raise UserError(f"Can't read the argument {unread[0]!r}; settings are written --config.FIELD=VALUE.")
+    return {name: _tidied(name, value, known[name]) for name, value in parser["config"].override_values.items()}
 
 
-def parse_overrides(arguments: Sequence[str]) -> dict[str, str]:
-    """Reads `--config.FIELD=VALUE` and `--config.FIELD VALUE` arguments."""
-    values = {}
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, equals, value = argument.removeprefix("--config.").partition("=")
-        given = value if equals else next(remaining, None)
-        if not argument.startswith("--config.") or given is None:
-            raise UserError(f"Can't read the argument {argument!r}; settings are written --config.FIELD=VALUE.")
-        values[name] = given
-    return values
+def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:
+    """A copy of the config with dotted fields replaced. A value may be written as on the command line."""
+    parsed = parse_overrides([f"--config.{name}={value}" for name, value in values.items()], config)
+    return complete(flatten(config) | parsed)
 
 
-def load(source: str | Path, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
-    """The checked config of a file with `get_config()`, or of a built-in name such as "eattn32"."""
-    path = Path(source)
+def split_form(source: str | Path) -> tuple[Path, str]:
+    """The file and the form of FILE:FORM. config_flags would split at the first colon, which on Windows is C:'s."""
+    found = re.fullmatch(r"(..+):([^:/\\]*)", str(source))
+    return (files.expanded(found[1]), found[2]) if found else (files.expanded(source), "")
+
+
+def read(source: str | Path) -> ConfigDict:
+    """The config of a file with `get_config()`, or of a built-in name such as "eattn32" or "eattn32:small"."""
+    path, form = split_form(source)
     if not path.is_file() and path.parent in (Path(), Path("configs")):
         path = PRESETS / f"{path.stem}.py"
     if not path.is_file():
         built_in = ", ".join(sorted(preset.stem for preset in PRESETS.glob("*.py")))
         raise UserError(f"There is no config {str(source)!r}; give a file, or one of {built_in}.")
     try:
-        config = ConfigDict(runpy.run_path(str(path))["get_config"]())
+        get_config = runpy.run_path(str(path))["get_config"]
+        if form and not inspect.signature(get_config).parameters:
+            raise UserError(f"{path.name} has only one form; leave out :{form}.")
+        fields = flatten(get_config(form) if form else get_config())
+    except UserError:
+        raise
     except Exception as error:
         cause = f"{type(error).__name__}: {' '.join(str(error).split())}"
         raise UserError(f"Can't get a config from get_config() in {path} ({cause}); correct the file.") from error
-    return validate(override(config, overrides or {}))
+    known = flatten(defaults())
+    for added in fields.keys() - known.keys():
+        if near := difflib.get_close_matches(added, known, n=1, cutoff=0.9):
+            raise UserError(f"{path} adds config.{added}; did you mean config.{near[0]}? If not, rename it.")
+    return complete(fields)
+
+
+def load(source: str | Path, overrides: Mapping[str, Any] | None = None) -> ConfigDict:
+    """`read`, with overrides, and checked."""
+    return validate(override(read(source), overrides or {}))
+
+
+def learning_fields(config: ConfigDict) -> dict[str, Any]:
+    """The settings that change what is learnt or what a score means. Those of a part that is off count as defaults."""
+    idle = {"spe.": not (config.spe.flips and config.spe.weight), "attention.": config.attention.kind == "none"}
+    unused = {name: value for name, value in flatten(defaults()).items() if idle.get(name[: name.find(".") + 1])}
+    return {name: value for name, value in (flatten(config) | unused).items() if name not in _INCIDENTAL}
 
 
 def network_size(config: ConfigDict) -> int:
@@ -204,7 +263,9 @@ def network_size(config: ConfigDict) -> int:
 
 
 def _field_faults(config: ConfigDict) -> Iterator[str]:
-    for name, value in flatten(config).items():
+    given = flatten(config)
+    for name in flatten(defaults()):
+        value = given[name]
         low, high = _RANGES.get(name, (0, math.inf))
         for item in value if isinstance(value, tuple) else [value]:
             if name in _CHOICES and item not in _CHOICES[name]:

@@ -33,6 +33,42 @@ def test_each_row_of_the_paper_has_its_config(name):
     assert f"FID {fid}," in path.read_text(encoding="utf-8").splitlines()[0]
 
 
+@pytest.mark.parametrize("name", PAPER)
+def test_a_small_form_is_the_same_model_with_nothing_to_download(name):
+    full, small = config.load(name), config.load(f"{ROOT / 'configs' / name}.py:small")
+    assert (small.spe, small.attention, small.data) == (full.spe, full.attention, full.data)
+    assert (small.model.size, small.discriminator.reconstruction, small.eval.metrics) == (32, "pixel", ())
+    assert small == config.load(f"{name}:small")
+
+
+@pytest.mark.parametrize(("source", "message"), [("eattn32:tiny", "no form 'tiny'"), ("quickstart:small", "only one")])
+def test_an_unknown_form_is_refused(source, message):
+    with pytest.raises(UserError, match=message):
+        config.load(source)
+
+
+@pytest.mark.parametrize("written", ["fid,kid", "fid, kid", "('fid', 'kid')", "[fid,kid]"])
+def test_lists_are_read_however_they_are_written(written):
+    assert config.parse_overrides([f"--config.eval.metrics={written}"]) == {"eval.metrics": ("fid", "kid")}
+    assert config.parse_overrides(["--config.eval.metrics="]) == {"eval.metrics": ()}
+
+
+def test_a_tilde_in_a_field_is_the_home_folder():
+    fields = dict.fromkeys(("data.source", "train.init_from", "pretrained_dir"), "~/x")
+    loaded = config.flatten(config.load("eattn32", fields))
+    assert {loaded[name] for name in fields} == {str(Path.home() / "x")}
+
+
+def test_a_file_can_add_fields_that_flags_then_set(tmp_path):
+    (file := tmp_path / "mine.py").write_text(
+        "from sp_batik_jax.config import *\ndef get_config():\n c = defaults().unlock()\n c.r1 = {'gamma': 1.0}\n return c"
+    )
+    assert config.load(file, {"r1.gamma": "-5"}).r1.gamma == -5.0
+    file.write_text(file.read_text().replace("r1 = {'gamma': 1.0}", "train.step = 1"))
+    with pytest.raises(UserError, match=r"did you mean config\.train\.steps"):
+        config.load(file)
+
+
 def test_overrides_take_the_fields_type():
     arguments = ["--config.seed", "3", "--config.attention.levels=(8, 16)", "--config.spe.weight=0"]
     loaded = config.load("eattn32", config.parse_overrides([*arguments, "--config.train.ema_warmup=True"]))
@@ -43,7 +79,7 @@ def test_overrides_take_the_fields_type():
     ("overrides", "message"),
     [
         ({"train.step": 5}, "did you mean config.train.steps"),
-        ({"train.steps": "many"}, "whole number"),
+        ({"train.steps": "many"}, "train.steps=many"),
         ({"train.steps": 0}, "from 1 to"),
         ({"train.learning_rate": "nan"}, "learning_rate can't be nan"),
         ({"model.size": 254}, "choose from 32"),
