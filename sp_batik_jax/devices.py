@@ -1,54 +1,164 @@
-"""What depends on the hardware: precision, compiler options, the compilation cache and sharding."""
+"""What depends on the hardware: starting a process on it, precision, compiler options and sharding.
+
+JAX is imported where it is used, so that `set_up` costs nothing to a command that turns out not to need it.
+"""
 
 import ctypes
+import importlib.metadata
 import importlib.util
+import os
 import platform
-from typing import Any
+import sys
+from typing import Any, NamedTuple
 
-import jax
-import numpy as np
 import platformdirs
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from sp_batik_jax.errors import UserError
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # as numbered in cuda.h
 
 
-def best_precision() -> str:
-    """bfloat16 on NVIDIA cards that compute in it (Ampere and later), float32 on everything else."""
-    device = jax.devices()[0]
-    native = "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
-    return "bfloat16" if native else "float32"
+class _Extra(NamedTuple):
+    """One of our extras: its CUDA, and the oldest driver and compute capability that this CUDA supports."""
+
+    name: str
+    cuda: int
+    driver: int
+    capability: float
+
+
+class _Card(NamedTuple):
+    name: str
+    cuda: int  # the newest that its driver runs
+    capability: float
+
+
+_EXTRAS = (_Extra("cuda", 13, 580, 7.5), _Extra("cuda12", 12, 525, 5.2))
+
+
+def _card() -> _Card | str:
+    """The first visible NVIDIA card, or why there is none. Asks the driver: without one, JAX's plugin segfaults."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return "there is no NVIDIA driver; install one (in Docker, pass --gpus=all)"
+    device, version, major, minor = (ctypes.c_int() for _ in range(4))
+    if status := driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), 0):
+        return f"the NVIDIA driver offers no card (CUDA error {status}); check `nvidia-smi` and CUDA_VISIBLE_DEVICES"
+    name = ctypes.create_string_buffer(256)
+    driver.cuDeviceGetName(name, len(name), device)
+    driver.cuDriverGetVersion(ctypes.byref(version))
+    driver.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, device)
+    driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, device)
+    return _Card(name.value.decode(), version.value // 1000, major.value + minor.value / 10)
+
+
+def _installed(package: str) -> bool:
+    return any(importlib.metadata.distributions(name=package))
+
+
+def _obstacle(card: _Card, installed: list[_Extra]) -> str:
+    """What keeps JAX off the card and how to put it right; "" if nothing does."""
+    able = [extra for extra in _EXTRAS if card.capability >= extra.capability]
+    fitting = [extra for extra in able if card.cuda >= extra.cuda]
+    if not able:
+        return f"the {card.name} is older than any card that JAX supports; use a newer one"
+    if sys.platform == "win32":
+        return f"JAX can't use the {card.name} on native Windows; run this under WSL 2"
+    if not fitting:
+        return f"the driver of the {card.name} stops at CUDA {card.cuda}; update it to {able[0].driver} or later"
+    install = f"install the `{fitting[0].name}` extra"
+    if not installed:
+        return f"JAX has no CUDA support here for the {card.name}; {install} (uv run --extra {fitting[0].name} ...)"
+    if len(installed) > 1 or (_installed("nvidia-cudnn-cu12") and _installed("nvidia-cudnn-cu13")):
+        return (
+            "the libraries of CUDA 12 and of CUDA 13 (which PyTorch brings) have overwritten each other; "
+            f"{install} in a new environment"
+        )
+    if (extra := installed[0]) not in able:
+        return f"CUDA {extra.cuda} has dropped the {card.name}; {install} instead, in a new environment"
+    if extra not in fitting:
+        return (
+            f"the driver of the {card.name} stops at CUDA {card.cuda}, and the `{extra.name}` extra needs "
+            f"{extra.cuda}; update the driver to {extra.driver} or later, or {install} in a new environment"
+        )
+    return ""
+
+
+def _configure(name: str, value: str) -> None:
+    """Sets one of JAX's options, here and for the processes that this one starts."""
+    os.environ[name.upper()] = value
+    if "jax" in sys.modules:  # it reads the environment only as it is imported
+        sys.modules["jax"].config.update(name, value)
+
+
+def _choose_platform(training: bool) -> None:
+    """Whoever installed a CUDA extra means to train on a GPU, and is stopped. Anything else can go on without one."""
+    installed = [extra for extra in _EXTRAS if _installed(f"jax-cuda{extra.cuda}-plugin")]
+    card = _card()
+    if isinstance(card, str) and not installed:
+        return
+    if obstacle := card if isinstance(card, str) else _obstacle(card, installed):
+        if training and installed:
+            raise UserError(f"Can't train on a GPU: {obstacle}. To train on the CPU, set JAX_PLATFORMS=cpu.")
+        if training or installed:
+            print(f"Running on the CPU: {obstacle}. JAX_PLATFORMS=cpu silences this.", file=sys.stderr)
+        _configure("jax_platforms", "cpu")
+    elif training:
+        import jax
+
+        if jax.default_backend() != "gpu":  # a plugin that fails to load is only logged
+            raise UserError(
+                "Can't train on a GPU: JAX could not start CUDA, for the reason above; unset LD_LIBRARY_PATH if it "
+                "holds another CUDA, or reinstall in a new environment. To train on the CPU, set JAX_PLATFORMS=cpu."
+            )
 
 
 def _keep_freed_memory() -> None:
     """XLA's CPU backend frees its gigabytes of scratch after each call, and faulting them back in doubles a step."""
-    on_cpu = jax.config.values["jax_platforms"] == "cpu" or importlib.util.find_spec("jax_plugins") is None
+    on_cpu = os.environ.get("JAX_PLATFORMS") == "cpu" or importlib.util.find_spec("jax_plugins") is None
     if on_cpu and platform.libc_ver()[0] == "glibc":
         for setting, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(setting, value)
 
 
-def set_up() -> None:
-    """Tunes the allocator and turns on the compilation cache. Call it before JAX first computes."""
+def set_up(training: bool = False) -> None:
+    """Every process-wide setting, for the command line and its workers to make before JAX first computes.
+
+    What the user has set in the environment is left as it is.
+    """
+    if not training:  # JAX would claim three quarters of a card that a run may be training on
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        _configure("jax_compilation_cache_dir", str(platformdirs.user_cache_path("sp-batik-jax") / "xla"))
+    if {"", "cuda", "gpu"} & set(os.environ.get("JAX_PLATFORMS", "").split(",")):
+        _choose_platform(training)
     _keep_freed_memory()
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(platformdirs.user_cache_path("sp-batik-jax") / "xla"))
+
+
+def best_precision() -> str:
+    """bfloat16 on NVIDIA cards that compute in it (Ampere and later), float32 on everything else."""
+    import jax
+
+    device = jax.devices()[0]
+    native = "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
+    return "bfloat16" if native else "float32"
 
 
 def compiler_options(deterministic: bool) -> dict[str, Any]:
-    """Options for the step's compilation alone; the user's XLA_FLAGS are left as they are."""
-    if jax.default_backend() != "gpu":
-        return {}
-    return {
-        # Without CONVOLUTION each one cuts the CUDA graph in two. The "+CONVOLUTION" form works only in XLA_FLAGS.
-        "xla_gpu_enable_command_buffer": "FUSION,CUBLAS,CUBLASLT,CUDNN,CUSTOM_CALL,DYNAMIC_SLICE_FUSION,CONVOLUTION",
-        "xla_gpu_deterministic_ops": deterministic,
-    }
+    """Options for the step's compilation alone. Everything else, CUDA graphs included, is up to XLA and XLA_FLAGS."""
+    import jax
+
+    return {"xla_gpu_deterministic_ops": True} if deterministic and jax.default_backend() == "gpu" else {}
 
 
-def shardings(batch_size: int) -> tuple[NamedSharding, NamedSharding]:
-    """(whole on each device, split along the batch), over as many devices as divide the batch evenly."""
+def shardings(batch_size: int) -> tuple[Any, Any]:
+    """NamedShardings (whole on each device, split along the batch), over as many devices as divide the batch evenly."""
+    import jax
+    from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
     available = jax.devices()
     count = max(n for n in range(1, len(available) + 1) if batch_size % n == 0)
-    mesh = Mesh(np.array(available[:count]), ("batch",))
+    mesh = Mesh(available[:count], ("batch",))
     return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("batch"))
