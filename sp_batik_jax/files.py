@@ -11,7 +11,7 @@ from sp_batik_jax.errors import UserError
 PARTIAL_PREFIX = ".partial-"
 
 
-def expanded(path: str | Path) -> Path:
+def expanded(path: str | os.PathLike) -> Path:
     """A path as a user gave it. Shells leave the ~ in --out=~/x alone, and a folder named ~ is dangerous to delete."""
     return Path(os.path.expanduser(path))  # noqa: PTH111, which unlike Path's leaves a name such as ~draft.png alone
 

@@ -1,24 +1,49 @@
 """Reading, resizing and writing images. On the host an image is uint8 sRGB, shaped (height, width, 3)."""
 
 import contextlib
+import functools
 import io
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping, Sequence
+import re
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyvips
-from jaxtyping import UInt8
-from PIL import Image, PngImagePlugin
+from jaxtyping import Bool, UInt8
+from PIL import BmpImagePlugin, Image, PngImagePlugin, TiffImagePlugin
+from scipy import ndimage
 
+from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 
+T = TypeVar("T")
 Picture = UInt8[np.ndarray, "_ _ 3"]
+# A picture that has a fourth channel, its opacity, if any of it is transparent.
+Artwork = UInt8[np.ndarray, "_ _ _"]
+Source = str | Path | bytes
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".gif", ".avif")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".tif", ".tiff", ".gif", ".avif", ".bmp")
+# Formats that are not read, by how their files begin.
+_OTHER_FORMATS = {
+    "a PDF or Illustrator": rb"%PDF",
+    "an EPS": rb"%!PS|\xc5\xd0\xd3\xc6",
+    "a Photoshop": rb"8BPS",
+    "a GIMP": rb"gimp xcf",
+    "a HEIC": rb"....ftyphei",
+    "a camera's raw": rb"II\*.....CR|....ftypcrx|FUJIFILM",
+    "a JPEG XL": rb"\xff\x0a|....JXL ",
+    "a JPEG 2000": rb"....jP  ",
+}
+# White, so that a program that ignores transparency prints nothing there.
+CLEAR = (255, 255, 255, 0)
+_IS_PREVIEW = 254  # TIFF's tag NewSubfileType
+_FAINT = 25  # grey levels from the ground, within which a colour is lost on it
 MAX_PIXELS = 300_000_000
 # Sides that differ by this share or less are a rounding of a square, and are resized as one.
 SQUARE_TOLERANCE = 0.01
@@ -42,50 +67,139 @@ class NotSquareError(UserError):
         self.reason = f"{width}×{height}"
 
 
-def _name(source: Path | bytes) -> str:
+def interruptible(work: Callable[[], T], stop: Callable[[], None] = lambda: None) -> T:
+    """Does work in libvips so that Ctrl-C is not lost. `stop` should make the work end early.
+
+    libvips calls Python to log, and drops what is raised there. Signals reach only the main thread, so that one waits.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return work()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            return pool.submit(work).result()
+        except BaseException:
+            stop()
+            raise
+
+
+def _name(source: Source) -> str:
     return "the image" if isinstance(source, bytes) else str(source)
 
 
+def _file(source: Source) -> Any:
+    return io.BytesIO(source) if isinstance(source, bytes) else files.expanded(source).open("rb")
+
+
 @contextlib.contextmanager
-def _opened(source: Path | bytes) -> Iterator[tuple[Any, Any]]:
-    """The file as a libvips source, since a file name's square brackets would be taken for options, and its header."""
-    if isinstance(source, Path) and not source.is_file():
+def opened(source: Source) -> Iterator[Any]:
+    """The image with only its header read: libvips's, or for a BMP, which that can't read, Pillow's."""
+    if not isinstance(source, bytes) and not files.expanded(source).is_file():
         raise UnreadableError(_name(source), "there is no such file")
-    try:
-        if isinstance(source, bytes):
-            stream = pyvips.Source.new_from_memory(source)
-        else:
-            stream = pyvips.Source.new_from_file(os.fsencode(source))
-        yield stream, pyvips.Image.new_from_source(stream, "")
-    except pyvips.Error as error:
-        raise UnreadableError(_name(source), "it is damaged, cut short or not an image") from error
+    with contextlib.ExitStack() as closing:
+        start = b""
+        try:
+            file = closing.enter_context(_file(source))
+            start = file.read(16)
+            file.seek(0)
+            if start.startswith(b"BM"):
+                yield BmpImagePlugin.BmpImageFile(file)
+                return
+            if isinstance(source, bytes):
+                stream = pyvips.Source.new_from_memory(source)
+            else:  # as a source, since a file name's square brackets would be taken for options
+                stream = pyvips.Source.new_from_file(os.fsencode(files.expanded(source)))
+            yield interruptible(lambda: pyvips.Image.new_from_source(stream, "", access="sequential", fail_on="error"))
+        except (pyvips.Error, OSError, SyntaxError, ValueError) as error:
+            named = (f"it is {kind} file" for kind, magic in _OTHER_FORMATS.items() if re.match(magic, start, re.S))
+            reason = next(named, getattr(error, "strerror", None) or "it is damaged, cut short or not an image")
+            raise UnreadableError(_name(source), reason) from error
 
 
-def count_pixels(source: Path | bytes) -> int:
+def count_pixels(source: Source) -> int:
     """From the header alone."""
-    with _opened(source) as (_, header):
+    with opened(source) as header:
         return header.width * header.height
 
 
-def decode(source: Path | bytes, longest: int = 10_000_000) -> Picture:
-    """The image upright, in sRGB and on white, shrunk while it loads if a side is over `longest`."""
-    with _opened(source) as (stream, header):
-        if header.width * header.height > MAX_PIXELS:
-            size = f"{header.width}×{header.height}"
+def _tiff_as_meant(image: pyvips.Image, source: Source) -> pyvips.Image:
+    """libvips takes any spare channel for opacity, and floats and wide integers to run from 0 to 255."""
+    with _file(source) as file:
+        head = file.read(8)
+        tags = TiffImagePlugin.ImageFileDirectory_v2(head + file.read(8) if head[2] == 43 else head)  # 43: BigTIFF
+        file.seek(tags.next)
+        tags.load(file)
+    if tags.get(_IS_PREVIEW, 0) & 1 and TiffImagePlugin.SUBIFD in tags:  # libvips would read only the preview
+        raise UnreadableError(_name(source), "it is a camera's raw file")
+    if extras := tags.get(TiffImagePlugin.EXTRASAMPLES):
+        colours = image.bands - len(extras)
+        image = image[:colours].bandjoin([image[colours + index] for index, kind in enumerate(extras) if kind][:1])
+    if image.format in ("uchar", "ushort") or image.interpretation not in ("b-w", "grey16", "scrgb", "srgb", "rgb16"):
+        return image
+    image = image.copy_memory()
+    peak = image.max()
+    white = 1 if peak < 8 else 255 if peak < 256 else max(peak, 65535)  # highlights may go some way over 1
+    if image.interpretation == "scrgb" and white == 1:  # linear light, which libvips does know
+        return image
+    levels = image if white == 255 else image * (255 / white) + 0.5
+    return levels.cast("uchar").copy(interpretation="b-w" if image.bands < 3 else "srgb")
+
+
+def _decoded(image: Any, source: Source, longest: int) -> Artwork:
+    if isinstance(image, Image.Image):
+        image = pyvips.Image.new_from_array(image.convert("RGBA"), interpretation="srgb")
+    elif image.get("vips-loader").startswith("tiff"):
+        image = _tiff_as_meant(image, source)
+    # Without a profile RGB is sRGB already, and converting it anyway would be slow and inexact.
+    profiled = image.get_typeof("icc-profile-data") or image.interpretation == "cmyk"
+    image = image.thumbnail_image(longest, size="down", **({"output_profile": "srgb"} if profiled else {}))
+    return image.colourspace("srgb")[:4].numpy()
+
+
+def decode(source: Source, longest: int = 10_000_000) -> Artwork:
+    """The image upright and in sRGB, with its transparency, shrunk while it loads if a side is over `longest`."""
+    with opened(source) as image:
+        if image.width * image.height > MAX_PIXELS:
+            size = f"{image.width}×{image.height}"
             raise UnreadableError(_name(source), f"{size} is over the limit of {MAX_PIXELS // 10**6} megapixels")
-        # Without a profile RGB is sRGB already, and converting it anyway would be slow and inexact.
-        profiled = header.get_typeof("icc-profile-data") or header.interpretation == "cmyk"
-        colour = {"output_profile": "srgb"} if profiled else {}
-        image = pyvips.Image.thumbnail_source(stream, longest, size="down", option_string="fail_on=error", **colour)
-        image = image.colourspace("srgb")
-        if image.hasalpha():
-            image = image[:4].flatten(background=255)
-        return image.numpy().reshape(image.height, image.width, 3)
+        return tidied(interruptible(functools.partial(_decoded, image, source, longest)))
 
 
-def read(source: Path | bytes, size: int | None = None) -> Picture:
-    """A file's image, upright, in sRGB and on white. With `size` it must be square, and is resized to that side."""
-    image = decode(source)
+def tidied(image: Artwork) -> Artwork:
+    """The one form of a picture: no fourth channel if it is opaque, and no hidden colours if it is not."""
+    if image.shape[2] == 3 or image[..., 3].min() == 255:
+        return np.ascontiguousarray(image[..., :3])
+    return np.where(image[..., 3:], image, np.uint8(CLEAR))
+
+
+def covered(image: Artwork) -> Bool[np.ndarray, "_ _"]:
+    """Where the motif is: all of an opaque picture, or else wherever it has over half its greatest opacity."""
+    return image[..., 3] > image[..., 3].max() // 2 if image.shape[2] == 4 else np.ones(image.shape[:2], bool)
+
+
+def on_ground(image: Artwork, grey: int) -> Picture:
+    if image.shape[2] == 3:
+        return image
+    return pyvips.Image.new_from_array(image, interpretation="srgb").flatten(background=grey).numpy()
+
+
+def opaque(image: Artwork) -> Picture:
+    """The image on white, unless much of its motif would merge with that: then on black, or failing that on grey."""
+    if image.shape[2] == 3:
+        return image
+    motif = covered(image)
+    for grey in (255, 0, 128):
+        shown = on_ground(image, grey)
+        faint = (shown.min(axis=2) >= max(grey - _FAINT, 0)) & (shown.max(axis=2) <= min(grey + _FAINT, 255))
+        # A pale area inside an outline keeps its shape, and a clear corner of a pale design hides nothing.
+        merged = motif & ndimage.binary_propagation(faint & ~motif, mask=faint)
+        if min(merged.sum(), (~motif).sum()) <= (motif & ~merged).sum() / 4:
+            break
+    return shown
+
+
+def read(source: Source, size: int | None = None) -> Picture:
+    """A file's image, upright, in sRGB and opaque. With `size` it must be square, and is resized to that side."""
+    image = opaque(decode(source))
     if size is None:
         return image
     if not is_square(image):
@@ -140,7 +254,7 @@ def fit(image: Picture, longest: int) -> Picture:
     return resize(coarsened(image, min(height, width)), (height, width))
 
 
-def encode_png(image: Picture, text: Mapping[str, str] | None = None) -> bytes:
+def encode_png(image: Artwork, text: Mapping[str, str] | None = None) -> bytes:
     """A PNG file's bytes, with `text` in its metadata. The same input always gives the same bytes."""
     metadata = PngImagePlugin.PngInfo()
     for key, value in (text or {}).items():

@@ -1,9 +1,11 @@
 import io
+import signal
 import struct
 import zlib
 
 import numpy as np
 import pytest
+import pyvips
 from PIL import Image
 
 from sp_batik_jax import images, symmetry
@@ -24,7 +26,7 @@ def distance(first, second):
     return np.abs(first.astype(float) - second).mean()
 
 
-@pytest.mark.parametrize(("kind", "options"), [("PNG", {}), ("TIFF", {}), ("WEBP", {"lossless": True})])
+@pytest.mark.parametrize(("kind", "options"), [("PNG", {}), ("TIFF", {}), ("BMP", {}), ("WEBP", {"lossless": True})])
 def test_lossless_files_come_back_exactly(kind, options):
     pixels = noise(30, 50)
     np.testing.assert_array_equal(images.read(saved(Image.fromarray(pixels), kind, **options)), pixels)
@@ -36,6 +38,91 @@ def test_transparency_is_white_whatever_hides_under_it():
     read = images.read(saved(Image.fromarray(rgba), "PNG"))
     assert (read[:, :2] == 255).all()
     assert distance(read[:, 2:], 127) <= 1
+
+
+def on_clear(*discs):
+    """Discs of (centre's column, radius, colour) on a transparent square of 64 px."""
+    y, x = np.mgrid[:64, :64]
+    rgba = np.zeros((64, 64, 4), np.uint8)
+    for centre, radius, colour in discs:
+        rgba[np.hypot(x - centre, y - 32) < radius] = (*colour, 255)
+    return rgba
+
+
+WHITE, BLACK, RED = (255, 255, 255), (0, 0, 0), (200, 30, 30)
+
+
+@pytest.mark.parametrize(
+    ("discs", "ground"),
+    [
+        ([(32, 20, WHITE)], 0),
+        ([(32, 20, (255, 255, 240))], 0),
+        ([(20, 14, RED), (50, 9, WHITE)], 0),
+        ([(16, 12, BLACK), (48, 12, WHITE)], 128),
+        ([(32, 20, RED)], 255),
+        ([(32, 20, BLACK), (32, 18, WHITE)], 255),  # outlined
+        ([(32, 21, WHITE), (32, 20, RED)], 255),  # cut out with a halo
+        ([(32, 42, WHITE), (32, 20, RED)], 255),  # a pale design with rounded corners
+        ([], 255),
+    ],
+)
+def test_the_ground_is_white_unless_that_swallows_the_motif(discs, ground):
+    rgba = on_clear(*discs)
+    np.testing.assert_array_equal(images.read(images.encode_png(rgba)), np.where(rgba[..., 3:], rgba[..., :3], ground))
+
+
+def test_awkward_files_show_their_picture(shared):
+    folder = shared / "data/formats/awkward"
+    clean = Image.open(folder / "clean.png")
+    for name, expected in (("extra-channel.tif", clean), ("plain.bmp", clean), ("grey-float.tif", clean.convert("L"))):
+        np.testing.assert_array_equal(images.read(folder / name), expected.convert("RGB"))
+    motif = np.array(Image.open(folder / "white-on-clear.png"))[..., 3:]
+    np.testing.assert_array_equal(images.read(folder / "white-on-clear.png"), motif.repeat(3, axis=2))
+
+
+@pytest.mark.parametrize("big", [False, True])
+@pytest.mark.parametrize("longest", [40, 20])
+def test_only_a_tiffs_alpha_channel_is_opacity(big, longest):
+    rgba = np.full((40, 40, 4), (*RED, 0), np.uint8)
+    spare, alpha = (saved(Image.frombytes(mode, (40, 40), rgba), "TIFF", big_tiff=big) for mode in ("RGBX", "RGBA"))
+    assert np.array_equal(images.decode(spare, longest), np.full((longest, longest, 3), RED))
+    assert np.array_equal(images.decode(alpha, longest), np.full((longest, longest, 4), images.CLEAR))
+
+
+@pytest.mark.parametrize(
+    ("kind", "white", "bands"),
+    [("float32", 1, 1), ("float32", 255, 1), ("float32", 255, 3), ("int32", 65535, 1)],
+)
+def test_floats_and_wide_integers_keep_their_levels(kind, white, bands):
+    levels = noise(8, 8)[..., :bands]
+    image = pyvips.Image.new_from_array((levels * (white / 255)).astype(kind), interpretation="auto")
+    np.testing.assert_array_equal(images.read(image.tiffsave_buffer()), np.broadcast_to(levels, (8, 8, 3)))
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (saved(Image.new("RGB", (4, 4)), "PDF"), "PDF"),
+        (saved(Image.new("RGB", (4, 4)), "EPS"), "EPS"),
+        (saved(Image.new("RGB", (4, 4)), "TIFF", tiffinfo={254: 1, 330: 8}), "camera's raw"),
+        (b"8BPS\0\1" + bytes(40), "Photoshop"),
+        (b"\0\0\0\x18ftypheic" + bytes(40), "HEIC"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_other_formats_are_named(content, kind):
+    with pytest.raises(UserError, match=f"it is an? {kind}.* file; give"):
+        images.read(content)
+
+
+def test_ctrl_c_is_not_lost_while_libvips_logs(monkeypatch):
+    monkeypatch.setattr(pyvips.logger, "log", lambda *_: signal.raise_signal(signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    # An unknown tag, of which libvips warns.
+    file = saved(Image.fromarray(noise(8, 8)), "TIFF", tiffinfo={65000: "note"})
+    with pytest.raises(KeyboardInterrupt):
+        images.read(file)
+    signal.signal(signal.SIGINT, previous)
 
 
 def test_png_suite_agrees_with_pillow(shared):
@@ -79,7 +166,7 @@ def test_every_jpeg_agrees_with_pillow(shared):
         assert distance(images.read(path), np.asarray(opened.convert("RGB"))) < limit, path.name
 
 
-@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "TIFF", "BMP"])
 def test_a_file_cut_short_is_refused(kind):
     whole = saved(Image.fromarray(noise(200, 200)), kind)
     with pytest.raises(UserError, match="cut short"):

@@ -25,7 +25,7 @@ def run(args: argparse.Namespace) -> None:
 
     out = tiles.require_suffix(args.out or Path("out", f"{args.image.stem}-nearest.png"), ".png")
     files.refuse_existing(out, args.overwrite)
-    image = images.decode(args.image, longest=4096)
+    image = images.opaque(images.decode(args.image, longest=4096))
     model = pattern_options.load_model(args)
     found = projection.project(model, image, args.iterations, args.candidates, args.distance, args.pretrained_dir)
     found.tile.save(out, args.overwrite)
