@@ -21,6 +21,7 @@ from scipy import ndimage
 
 from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.symmetry import seams
 
 T = TypeVar("T")
 Picture = UInt8[np.ndarray, "_ _ 3"]
@@ -47,7 +48,6 @@ _FAINT = 25  # grey levels from the ground, within which a colour is lost on it
 MAX_PIXELS = 300_000_000
 # Sides that differ by this share or less are a rounding of a square, and are resized as one.
 SQUARE_TOLERANCE = 0.01
-SEAM_LIMIT = 2.0
 
 pyvips.cache_set_max(0)  # each file is read once, so the cache would only hold memory
 logging.getLogger("pyvips").setLevel(logging.ERROR)  # it warns of every unknown TIFF tag
@@ -204,26 +204,11 @@ def read(source: Source, size: int | None = None) -> Picture:
         return image
     if not is_square(image):
         raise NotSquareError(_name(source), *image.shape[:2])
-    return resize(image, size, wrap=is_seamless(image))
+    return resize(image, size, wrap=seams.is_seamless(image))
 
 
 def is_square(image: Picture) -> bool:
     return math.isclose(*image.shape[:2], rel_tol=SQUARE_TOLERANCE)
-
-
-def seam(image: Picture) -> float:
-    """The jump where two copies meet, less the steps just inside: grey levels, along the worse pair of edges."""
-    if min(image.shape[:2]) < 2:
-        return 0.0
-    jumps = []
-    for lines in (image, image.swapaxes(0, 1)):
-        before, across, after = np.abs(np.diff(lines[[-2, -1, 0, 1]].astype(np.int16), axis=0)).mean(axis=(1, 2))
-        jumps.append(across - 1.5 * max(before, after))
-    return max(0.0, float(max(jumps)))
-
-
-def is_seamless(image: Picture) -> bool:
-    return seam(image) < SEAM_LIMIT
 
 
 def resize(image: Picture, size: int | tuple[int, int], wrap: bool = False) -> Picture:

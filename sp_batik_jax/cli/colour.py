@@ -13,13 +13,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.patterns import colour, measure, palettes
+    from sp_batik_jax.patterns import colour, palettes
+    from sp_batik_jax.symmetry import detection
 
     tile = colour.flattened(pattern_options.load_tile(args, args.keep_size), args.keep_size)
     path, *films = colour.write(tile, args.out, args.separations, args.overwrite)
     inks, labels = colour.inks_of(tile)
-    group = measure.describe(measure.exact_symmetry(tile.pixels))
+    group = detection.name(detection.exact(tile.pixels))
     size = f"{labels.shape[1]}×{labels.shape[0]} px"
-    print(f"Wrote {path}: {size} in {len(inks)} flat colours" + (f", exactly {group}" if group else ""))
+    print(f"Wrote {path}: {size} in {len(inks)} flat colours" + (f", exactly {group}" if group != "p1" else ""))
     for index, ink in enumerate(palettes.hexes(inks)):
         print(f"  {ink} {(labels == index).mean():6.1%}  {films[index] if films else ''}".rstrip())

@@ -122,7 +122,7 @@ def _write_report(summary: dict[str, Any], staging: Path) -> Path:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     rows = [{"index": index, **record} for index, record in enumerate(summary["images"])]
     page = environment.get_template("report.html").stream(
-        summary, rows=rows, thumbnail=thumbnail, about=inspection.ORIENTATIONS
+        summary, rows=rows, thumbnail=thumbnail, about=symmetry.ORIENTATIONS
     )
     page.dump(str(staging / "report.html"), "utf-8", "replace")
     return staging / "report.html"

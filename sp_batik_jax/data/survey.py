@@ -13,6 +13,7 @@ from sp_batik_jax.data import duplicates, inspection, listing
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import Picture
+from sp_batik_jax.symmetry import detection, seams
 
 FORMAT_VERSION = 1
 SHEET_IMAGES = 96
@@ -32,11 +33,11 @@ def _measure(entry: Entry) -> tuple[_Measured, duplicates.Signature] | str:
     try:
         with entry.decoded() as image:
             small, square = inspection.thumbnail(image), images.is_square(image)
-            errors = inspection.errors(small)
+            errors = detection.errors(small)
             if not square:  # no quarter turn or diagonal flip maps an oblong onto itself
                 errors[_TURNS_AXES] = 1
             height, width = image.shape[:2]
-            return _Measured(height, width, square, images.seam(image), errors), duplicates.signature(small)
+            return _Measured(height, width, square, float(seams.seam(image)), errors), duplicates.signature(small)
     except images.UnreadableError as error:
         return error.reason
 
@@ -65,27 +66,27 @@ def survey(found: Sequence[Entry], source: str, program: str = "sp-batik") -> di
         raise UserError(f"In {source}, can't read {names} ({broken[0]['reason']}); give whole image files.")
 
     errors = np.stack([measured.errors for _, measured in read])
-    shared = inspection.common(errors)
-    group, worst = inspection.group_name(shared), inspection.worst(errors, shared)
+    shared = detection.common(errors)
+    group, worst = detection.name(shared), detection.worst(errors, shared)
     side = int(np.median([min(measured.height, measured.width) for _, measured in read]))
     oblong = [name for name, measured in read if not measured.square]
-    seamed = [name for name, measured in read if measured.seam >= images.SEAM_LIMIT]
+    seamed = [name for name, measured in read if measured.seam >= seams.LIMIT]
     unready = oblong or len(seamed) > len(read) / 2 or group == "p1"
     return {
         "version": FORMAT_VERSION,
         "source": source,
         "count": len(read),
         "group": group,
-        "orientation": inspection.ORIENTATIONS[group],
+        "orientation": symmetry.ORIENTATIONS[group],
         "symmetries": symmetry.names(shared),
         "operations": {
             name: {
-                "share": round(float(np.mean(each <= inspection.HAS)), 4),
+                "share": round(float(np.mean(each <= detection.HAS)), 4),
                 "median": round(float(np.median(each)), 3),
             }
             for name, each in zip(symmetry.OPERATIONS, errors.T, strict=True)
         },
-        "outliers": [read[index][0] for index in np.argsort(-worst, kind="stable") if worst[index] > inspection.HAS],
+        "outliers": [read[index][0] for index in np.argsort(-worst, kind="stable") if worst[index] > detection.HAS],
         "duplicates": [[original, *others] for original, others in copies.items()],
         "seamed": seamed,
         "not_square": oblong,

@@ -13,7 +13,7 @@ from sp_batik_jax.metrics.features import Stack
 from sp_batik_jax.metrics.samples import Samples
 from sp_batik_jax.sampling import Model
 
-VERSION = 1
+VERSION = 2
 PRDC = ("precision", "recall", "density", "coverage")
 
 

@@ -9,15 +9,16 @@ from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import flatten, layouts, measure, palettes, resampling, tiles
 from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.symmetry import detection
 
 COLOURS = 5
 MAX_SIDE = 4096
 _FINE_SIDE = 2048
 
 
-def _operations(pixels: images.Picture, group: str) -> measure.Operations:
-    operations = symmetry.group(group) if group else measure.near_symmetry(pixels)
-    if not all(measure.fits(operation, *pixels.shape[:2]) for operation in operations):
+def _operations(pixels: images.Picture, group: str) -> symmetry.Group:
+    operations = symmetry.group(group) if group else detection.near(pixels)
+    if not all(operation.fits(*pixels.shape[:2]) for operation in operations):
         raise UserError(f"A {pixels.shape[1]}×{pixels.shape[0]} px tile can't be {group}; give a square of even side.")
     return operations
 

@@ -8,6 +8,7 @@ from scipy import ndimage
 from sp_batik_jax import config, images, symmetry
 from sp_batik_jax.data import inspection, synthetic
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.symmetry import detection
 
 P4M = symmetry.GROUPS["p4m"]
 
@@ -28,16 +29,16 @@ def write(folder, pictures):
 
 @pytest.mark.parametrize("group", symmetry.GROUPS)
 def test_every_group_is_named_in_its_orientation(group):
-    found = inspection.common(np.stack([inspection.errors(blotches(group, seed)) for seed in range(3)]))
+    found = detection.common(np.stack([detection.errors(blotches(group, seed)) for seed in range(3)]))
     assert found == symmetry.GROUPS[group]
-    assert inspection.group_name(found) == group
-    assert inspection.ORIENTATIONS[group]
+    assert detection.name(found) == group
+    assert symmetry.ORIENTATIONS[group]
 
 
 def test_a_vignette_does_not_pass_for_symmetry():
     light = np.exp(-np.sum((np.indices((64, 64)) - 31.5) ** 2, axis=0) / 1200)[..., None]
     dim_pattern = ((200 + (blotches("p1", 0) - 128.0) / 5) * light).astype(np.uint8)
-    assert inspection.errors(dim_pattern).min() > inspection.HAS
+    assert detection.errors(dim_pattern).min() > detection.HAS
 
 
 def test_antialiasing_and_a_few_odd_files_pass_in_silence(capsys):

@@ -5,7 +5,8 @@ from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.patterns import colour, measure, palettes, tiles
+from sp_batik_jax.patterns import colour, palettes, tiles
+from sp_batik_jax.symmetry import detection
 
 INKS = np.array([[20, 20, 60], [130, 125, 150], [250, 240, 230]], np.uint8)
 
@@ -42,25 +43,25 @@ def test_every_symmetry_stays_exact_in_the_tile_and_its_separations(group):
     flat = colour.apply(tiles.from_pixels(pixels), 4, "sogan")
     assert 2 <= len(colours_in(flat)) <= 4
     for each in (flat, colour.separation(flat, 1)):
-        assert measure.exact_symmetry(each.pixels) >= symmetry.group(group)
+        assert detection.exact(each.pixels) >= symmetry.group(group)
 
 
 @pytest.mark.parametrize("design", range(4))
 def test_a_symmetric_tile_saved_as_jpeg_comes_out_exact(design):
     lossy = images.read(images.encode_jpeg(synthetic.tile(design, 100), 85))
-    assert measure.describe(measure.exact_symmetry(lossy)) != "p4m"
+    assert detection.name(detection.exact(lossy)) != "p4m"
     flat = colour.reduce(tiles.from_pixels(lossy), keep_size=True)
-    assert measure.describe(measure.exact_symmetry(flat.pixels)) == "p4m"
+    assert detection.name(detection.exact(flat.pixels)) == "p4m"
 
 
 def test_a_small_signature_is_not_averaged_away(tile):
     signed = tile.pixels.copy()
     signed[10:14, 20:24] = (255, 0, 0)
-    assert measure.near_symmetry(signed) == {symmetry.IDENTITY}
+    assert detection.near(signed) == {symmetry.IDENTITY}
 
 
 def test_a_group_can_be_imposed(blurred):
-    assert measure.exact_symmetry(colour.reduce(blurred[0], 3, "p4g").pixels) >= symmetry.group("p4g")
+    assert detection.exact(colour.reduce(blurred[0], 3, "p4g").pixels) >= symmetry.group("p4g")
 
 
 def test_palettes_follow_lightness_unless_kept_in_order():

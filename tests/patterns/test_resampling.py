@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from sp_batik_jax import symmetry
-from sp_batik_jax.patterns import layouts, measure, resampling
+from sp_batik_jax.patterns import layouts, resampling
+from sp_batik_jax.symmetry import detection
 
 
 @pytest.mark.parametrize("layout", layouts.LAYOUTS)
@@ -25,8 +26,8 @@ def test_resizing_keeps_every_symmetry_to_the_bit(group):
     for side in (2 * int(random.integers(9, 60)), 6):
         smooth = resampling.smooth(pixels, "block", (side, side))
         crisp = resampling.crisp(pixels[..., 0] % 3, "block", (side, side))
-        assert measure.exact_symmetry(smooth) >= symmetry.group(group)
-        assert measure.exact_symmetry(np.dstack([crisp] * 3)) >= symmetry.group(group)
+        assert detection.exact(smooth) >= symmetry.group(group)
+        assert detection.exact(np.dstack([crisp] * 3)) >= symmetry.group(group)
 
 
 def test_strips_leave_no_mark(tile, monkeypatch):

@@ -4,11 +4,12 @@ import numpy as np
 from jaxtyping import Float
 from scipy import fft, ndimage, optimize
 
-from sp_batik_jax import images, symmetry
+from sp_batik_jax import symmetry
 from sp_batik_jax.data.repeats import cutting, similarity
 from sp_batik_jax.data.repeats.cutting import UNIT_CORNERS, Corners, Cut
 from sp_batik_jax.data.repeats.similarity import Planes, Vector
 from sp_batik_jax.images import Picture
+from sp_batik_jax.symmetry import seams
 
 _SIDE = 128
 _HALF_TURN_NEEDED = 0.3
@@ -22,7 +23,7 @@ _BENDS = np.array(
 
 def edges_meet(image: Picture) -> bool:
     """Whether the pattern visibly runs on across the edges. Blank edges and noise meet too, but prove nothing."""
-    if images.seam(image) > max(images.SEAM_LIMIT, 0.08 * image[::8, ::8].std()):
+    if seams.seam(image) > max(seams.LIMIT, 0.08 * image[::8, ::8].std()):
         return False
     for lines in (image, image.swapaxes(0, 1)):
         last, first = lines[[-1, 0]].astype(np.float32)

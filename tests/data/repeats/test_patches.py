@@ -4,8 +4,9 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
-from sp_batik_jax.data import duplicates, inspection, synthetic
+from sp_batik_jax.data import duplicates, synthetic
 from sp_batik_jax.data.repeats import lattice, patches
+from sp_batik_jax.symmetry import detection
 
 TILE = synthetic.tile(0, 128)
 
@@ -96,7 +97,7 @@ def test_many_small_repeats_in_a_large_scan():
 def test_each_group_is_centred_on_its_own_symmetry(group):
     patch = patches.patch(np.roll(blotches(group), (13, 31), (0, 1)), 64)
     assert patch.group == group
-    assert inspection.worst(inspection.errors(patch.pixels)[None], symmetry.GROUPS[group]) < 0.05
+    assert detection.worst(detection.errors(patch.pixels)[None], symmetry.GROUPS[group]) < 0.05
 
 
 def test_a_pattern_is_laid_on_its_side_to_fit_the_group():

@@ -1,6 +1,7 @@
 """Flips and wallpaper groups as pixel permutations: the one definition behind SPE, detection and exact symmetry.
 
-Functions take NumPy or JAX images shaped (..., height, width, channels) and return the same kind.
+Functions take NumPy or JAX images shaped (..., height, width, channels) and return the same kind. Beside this
+module, `detection` finds the group that images have, and `seams` measures their joins.
 """
 
 import functools
@@ -9,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Int, Shaped
+from jaxtyping import Float, Int, Shaped
 
 from sp_batik_jax.errors import UserError
 
@@ -43,11 +44,17 @@ class Operation(NamedTuple):
             carried = Operation(self.transpose, self.flip_x, self.flip_y, self.shift_x, self.shift_y)
         return Operation(*(mine != theirs for mine, theirs in zip(carried, other, strict=True)))
 
+    def fits(self, height: int, width: int) -> bool:
+        """Whether it maps a tile of this shape onto itself, pixel for pixel."""
+        odd_shift = (self.shift_y and height % 2) or (self.shift_x and width % 2)
+        return not odd_shift and (height == width or not self.transpose)
+
     def permutation(self, size: int) -> Int[np.ndarray, "size size"]:
         """For each output pixel, the flat index of the input pixel that lands there."""
         return self(np.arange(size * size, dtype=np.int32).reshape(size, size, 1))[..., 0]
 
 
+Group = frozenset[Operation]
 IDENTITY = Operation()
 _ABOUT_CENTRE = {
     "h": Operation(flip_x=True),
@@ -67,41 +74,42 @@ OPERATIONS = {
     **{f"{a}+{b}": turn.then(shift) for a, turn in _ABOUT_CENTRE.items() for b, shift in _SHIFTS.items()},
 }
 
-# A bare name has its axes along the tile's edges, upright where there is a choice.
-_GENERATORS = {
-    "p1": "",
-    "p2": "r180",
-    "pm": "h",
-    "pm_turned": "v",
-    "pg": "h+y",
-    "pg_turned": "v+x",
-    "cm": "h xy",
-    "cm_turned": "v xy",
-    "cm_diagonal": "n",
-    "cm_antidiagonal": "p",
-    "pmm": "h v",
-    "pmg": "h v+x",
-    "pmg_turned": "v h+y",
-    "pgg": "r180 h+xy",
-    "cmm": "h v xy",
-    "cmm_diagonal": "n p",
-    "p4": "r90",
-    "p4m": "h n",
-    "p4g": "r90 h+xy",
+# Each group's generators, and the same in words. A bare name has its axes along the tile's edges, upright if it can.
+_NAMED = {
+    "p1": ("", "no mirror, turn or glide"),
+    "p2": ("r180", "a half turn about the centre"),
+    "pm": ("h", "an upright mirror"),
+    "pm_turned": ("v", "a level mirror"),
+    "pg": ("h+y", "an upright glide"),
+    "pg_turned": ("v+x", "a level glide"),
+    "cm": ("h xy", "an upright mirror, in a half-drop repeat"),
+    "cm_turned": ("v xy", "a level mirror, in a half-drop repeat"),
+    "cm_diagonal": ("n", "a mirror along the falling diagonal"),
+    "cm_antidiagonal": ("p", "a mirror along the rising diagonal"),
+    "pmm": ("h v", "upright and level mirrors"),
+    "pmg": ("h v+x", "an upright mirror and a level glide"),
+    "pmg_turned": ("v h+y", "a level mirror and an upright glide"),
+    "pgg": ("r180 h+xy", "upright and level glides"),
+    "cmm": ("h v xy", "upright and level mirrors, in a half-drop repeat"),
+    "cmm_diagonal": ("n p", "mirrors along both diagonals"),
+    "p4": ("r90", "quarter turns about the centre"),
+    "p4m": ("h n", "upright, level and diagonal mirrors"),
+    "p4g": ("r90 h+xy", "quarter turns about the centre, with mirrors between the centres"),
 }
 
 
-def closure(generators: Iterable[Operation]) -> frozenset[Operation]:
+def closure(generators: Iterable[Operation]) -> Group:
     """Every operation that the given ones combine into, with the identity."""
     found = frozenset({IDENTITY, *generators})
     products = frozenset(a.then(b) for a, b in itertools.product(found, repeat=2))
     return found if products == found else closure(products)
 
 
-GROUPS = {name: closure(OPERATIONS[word] for word in words.split()) for name, words in _GENERATORS.items()}
+GROUPS = {name: closure(OPERATIONS[word] for word in words.split()) for name, (words, _) in _NAMED.items()}
+ORIENTATIONS = {name: words for name, (_, words) in _NAMED.items()}
 
 
-def group(name: str) -> frozenset[Operation]:
+def group(name: str) -> Group:
     if name not in GROUPS:
         raise UserError(f"There is no symmetry group {name!r}; choose one of {', '.join(GROUPS)}.")
     return GROUPS[name]
@@ -126,7 +134,7 @@ def parse_sets(text: str) -> list[list[Operation]]:
     return sets
 
 
-def preserving(members: frozenset[Operation]) -> list[Operation]:
+def preserving(members: Group) -> list[Operation]:
     """The operations that turn any tile of this group into another tile of it: the safe augmentations."""
     candidates = [IDENTITY, *OPERATIONS.values()]
     return [op for op in candidates if {op.then(g) for g in members} == {g.then(op) for g in members}]
@@ -153,6 +161,11 @@ def average(images: Images, operations: Iterable[Operation]) -> Images:
     """The mean of floating-point images under the operations."""
     moved = [op(images) for op in sorted(operations)]
     return sum(moved[1:], moved[0]) / len(moved)
+
+
+def difference(first: Images, second: Images) -> Float[Any, "..."]:
+    """The mean absolute difference of each pair of uint8 images, in grey levels."""
+    return abs(first.astype(np.int16) - second).mean(axis=(-3, -2, -1))
 
 
 def mirrored_axes(name: str) -> tuple[bool, bool]:
