@@ -255,15 +255,6 @@ def encode_jpeg(image: Picture, quality: int = 88) -> bytes:
     return written.getvalue()
 
 
-def read_text(path: Path) -> dict[str, str]:
-    """The text that a PNG carries ahead of its pixels; nothing for any other file."""
-    try:
-        with PngImagePlugin.PngImageFile(path) as opened:
-            return {str(key): str(value) for key, value in opened.info.items() if isinstance(value, str)}
-    except (SyntaxError, ValueError):
-        return {}
-
-
 def sheet(tiles: Sequence[Picture] | UInt8[np.ndarray, "_ _ _ 3"], columns: int | None = None, gap: int = 4) -> Picture:
     """A contact sheet of equally sized images on white: about square, unless `columns` is given."""
     columns = columns or math.ceil(math.sqrt(len(tiles)))

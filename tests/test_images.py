@@ -204,7 +204,7 @@ def test_resizing_shifts_nothing_and_does_not_alias():
 def test_text_and_odd_file_names_survive(tmp_path):
     path = tmp_path / "kawung é <b> [shrink=2].png"
     path.write_bytes(images.encode_png(noise(8, 8), {"recipe": "soga, 藍"}))
-    assert images.read_text(path) == {"recipe": "soga, 藍"}
+    assert Image.open(path).text == {"recipe": "soga, 藍"}
     np.testing.assert_array_equal(images.read(path), noise(8, 8))
 
 

@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.patterns import lengths, measure, repeat
+    from sp_batik_jax.patterns import lengths, repeat
 
     settings = repeat.Print(args.size, args.layout, args.dpi, args.tile_size)
     height, width = settings.cloth_shape()
@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
     for film in films:
         print(f"Wrote {film}")
     ppi = tile.pixels.shape[1] / inches
-    if ppi < min(_SHARP_PPI, args.dpi) and not measure.flat_colours(tile.pixels):
+    if ppi < min(_SHARP_PPI, args.dpi) and not tile.flat:
         print(
             f"The tile has {ppi:.0f} pixels an inch at this size; for crisp edges add --colours or lower --tile-size."
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import flatten, layouts, measure, palettes, resampling, tiles
+from sp_batik_jax.patterns import flatten, layouts, palettes, resampling, tiles
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.symmetry import detection
 
@@ -33,10 +33,9 @@ def reduce(tile: Tile, colours: int = COLOURS, group: str = "", keep_size: bool 
 
     Unless `keep_size`, a small tile comes back up to four times as large. One that is flat already is left alone.
     """
-    if not 2 <= colours <= measure.MAX_INKS:
-        raise UserError(f"Can't reduce to {colours} colours; choose 2 to {measure.MAX_INKS}.")
-    flat = measure.flat_colours(tile.pixels)
-    if flat and len(flat[0]) <= colours and not group:
+    if not 2 <= colours <= palettes.MAX_INKS:
+        raise UserError(f"Can't reduce to {colours} colours; choose 2 to {palettes.MAX_INKS}.")
+    if tile.flat and len(tile.flat[0]) <= colours and not group:
         return tile
     if max(tile.pixels.shape) > MAX_SIDE:
         raise UserError(f"Can't flatten a tile over {MAX_SIDE:,} px a side; shrink it, and let `repeat` enlarge it.")
@@ -44,7 +43,7 @@ def reduce(tile: Tile, colours: int = COLOURS, group: str = "", keep_size: bool 
     pixels = np.rint(symmetry.average(tile.pixels.astype(np.uint16), operations)).astype(np.uint8)
     inks = flatten.find_inks(pixels, colours)
     labels = flatten.assign(pixels, inks)
-    factor = 1 if keep_size or flat else _enlargement(pixels)
+    factor = 1 if keep_size or tile.flat else _enlargement(pixels)
     if factor > 1:
         neighbours = "mirror" if layouts.seams(pixels, "block") else "block"
         enlarged = resampling.smooth(pixels, neighbours, (factor * pixels.shape[0], factor * pixels.shape[1]))
@@ -54,13 +53,11 @@ def reduce(tile: Tile, colours: int = COLOURS, group: str = "", keep_size: bool 
     return Tile(inks[labels], tile.recipe.then("reduce", colours=colours, group=group, keep_size=keep_size))
 
 
-def inks_of(tile: Tile) -> tuple[measure.Inks, measure.Labels]:
+def inks_of(tile: Tile) -> tuple[palettes.Inks, flatten.Labels]:
     """A flat tile's colours from dark to light, and each pixel's place among them."""
-    flat = measure.flat_colours(tile.pixels)
-    if flat is None:
-        raise UserError(f"The tile has more than {measure.MAX_INKS} colours; flatten it first, with --colours=N.")
-    order = palettes.dark_to_light(flat[0])
-    return flat[0][order], np.argsort(order).astype(np.uint8)[flat[1]]
+    if tile.flat is None:
+        raise UserError(f"The tile has more than {palettes.MAX_INKS} colours; flatten it first, with --colours=N.")
+    return tile.flat
 
 
 def recolour(tile: Tile, palette: str, in_order: bool = False) -> Tile:
@@ -72,7 +69,7 @@ def recolour(tile: Tile, palette: str, in_order: bool = False) -> Tile:
     new = palettes.parse(palette)
     if len(new) < len(old):
         raise UserError(f"The palette has {len(new)} colours, too few for {len(old)}; add some, or lower --colours.")
-    new = new if in_order else new[palettes.dark_to_light(new)]
+    new = new if in_order else palettes.dark_to_light(new)
     # The recipe lists the colours themselves, so it outlives any change to a named palette.
     recipe = tile.recipe.then("recolour", palette=",".join(palettes.hexes(new)), in_order=True)
     return Tile(new[np.linspace(0, len(new) - 1, len(old)).round().astype(int)][labels], recipe)
@@ -96,7 +93,7 @@ def apply(
 
 def flattened(tile: Tile, keep_size: bool = False) -> Tile:
     """The tile if it is flat already, or else in the default number of colours."""
-    return tile if measure.flat_colours(tile.pixels) else reduce(tile, keep_size=keep_size)
+    return tile if tile.flat else reduce(tile, keep_size=keep_size)
 
 
 def separation(tile: Tile, ink: int) -> Tile:
@@ -105,7 +102,7 @@ def separation(tile: Tile, ink: int) -> Tile:
     return Tile(np.dstack([film] * 3), tile.recipe.then("separate", ink=ink))
 
 
-def separation_paths(path: Path, inks: measure.Inks) -> list[Path]:
+def separation_paths(path: Path, inks: palettes.Inks) -> list[Path]:
     """Names beside `path` that give each separation's number and colour, as in tile-1-24160e.png."""
     return [path.with_stem(f"{path.stem}-{number}-{ink[1:]}") for number, ink in enumerate(palettes.hexes(inks), 1)]
 

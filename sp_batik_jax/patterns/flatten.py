@@ -6,11 +6,13 @@ direction and no edge of the tile is treated apart.
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8, UInt32
+from PIL import Image
 
 from sp_batik_jax import images
-from sp_batik_jax.patterns import measure, palettes
+from sp_batik_jax.patterns import palettes
 
 Colours = Float[np.ndarray, "_ 3"]
+Labels = UInt8[np.ndarray, "_ _"]
 
 _SAMPLE = 8000
 _RESTARTS = 4
@@ -21,6 +23,18 @@ _EDGE = 0.04
 _MIXTURE = 0.15
 _MOSTLY_FRINGE = 0.7
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
+
+
+def as_flat(pixels: images.Picture) -> tuple[palettes.Inks, Labels] | None:
+    """The picture's colours from dark to light, and each pixel's place among them; None if it has too many."""
+    counted = Image.fromarray(pixels).getcolors(palettes.MAX_INKS)
+    if counted is None:
+        return None
+    inks = palettes.dark_to_light(np.array([colour for _, colour in sorted(counted, reverse=True)], np.uint8))
+    labels, planes = np.zeros(pixels.shape[:2], np.uint8), np.moveaxis(pixels, -1, 0).copy()
+    for label, ink in enumerate(inks):
+        labels[(planes == ink[:, None, None]).all(axis=0)] = label
+    return inks, labels
 
 
 def _distances(colours: Colours, centres: Colours) -> Float[np.ndarray, "_ _"]:
@@ -50,7 +64,7 @@ def _cluster(
     return float((weights * ((colours - centres[labels]) ** 2).sum(axis=1)).sum()), labels
 
 
-def find_inks(pixels: images.Picture, count: int) -> measure.Inks:
+def find_inks(pixels: images.Picture, count: int) -> palettes.Inks:
     """Up to `count` colours that stand for the tile's flat areas. The same tile always gives the same ones."""
     random = np.random.RandomState(0)
     height, width = pixels.shape[:2]
@@ -77,7 +91,7 @@ def _nearest(colours: Colours, inks: Colours, allowed: UInt32[np.ndarray, "_"]) 
     return labels
 
 
-def _tidy(labels: measure.Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> measure.Labels:
+def _tidy(labels: Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> Labels:
     """Gives fringes and lone pixels to a neighbouring ink.
 
     A soft edge between dark and light passes through the middle inks, which would print as a halo. Such a pixel lies
@@ -107,7 +121,7 @@ def _tidy(labels: measure.Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours
     return tidied
 
 
-def assign(pixels: images.Picture, inks: measure.Inks) -> measure.Labels:
+def assign(pixels: images.Picture, inks: palettes.Inks) -> Labels:
     """Each pixel's ink. One found mostly in fringes is left out: it is two others blurred, not worth a screen."""
     lab, centres = palettes.oklab(pixels.reshape(-1, 3)), palettes.oklab(inks)
     usable = 2 ** len(inks) - 1
@@ -121,7 +135,7 @@ def assign(pixels: images.Picture, inks: measure.Inks) -> measure.Labels:
         usable -= 1 << int(shares.argmax())
 
 
-def refine(labels: measure.Labels, enlarged: images.Picture, inks: measure.Inks) -> measure.Labels:
+def refine(labels: Labels, enlarged: images.Picture, inks: palettes.Inks) -> Labels:
     """Labels for the tile enlarged by an even factor, with edges where its shading puts them, between its pixels.
 
     Each new pixel chooses among the inks of the four old ones round it, so no halo comes back.

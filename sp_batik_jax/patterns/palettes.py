@@ -7,8 +7,10 @@ from jaxtyping import Float, UInt8
 from PIL import ImageColor
 
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns.measure import MAX_INKS, Inks
 
+Inks = UInt8[np.ndarray, "_ 3"]
+
+MAX_INKS = 32
 # Each runs from dark to light.
 PALETTES = {
     "sogan": "24160e 5a3418 9a6229 d1a55f f3e6c8",
@@ -45,9 +47,8 @@ def oklab(colours: UInt8[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
     return cones @ _TO_LAB.T.astype(np.float32)
 
 
-def dark_to_light(inks: Inks) -> np.ndarray:
-    """The order that sorts the inks by lightness."""
-    return np.argsort(oklab(inks)[:, 0], kind="stable")
+def dark_to_light(inks: Inks) -> Inks:
+    return inks[np.argsort(oklab(inks)[:, 0], kind="stable")]
 
 
 def hexes(inks: Inks) -> list[str]:

@@ -11,7 +11,7 @@ import pyvips
 
 from sp_batik_jax import files, symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import colour, layouts, lengths, measure, recipes, resampling, tiles
+from sp_batik_jax.patterns import colour, layouts, lengths, recipes, resampling, tiles
 from sp_batik_jax.patterns.tiles import Tile
 
 TILE_SIZE = "10cm"
@@ -114,14 +114,13 @@ def write(
     layouts.cells(settings.layout)
     settings.cloth_shape()
     shape = settings.tile_shape(tile)
-    flat = separations or ink is not None or measure.flat_colours(tile.pixels)
     plan = {path: ink}
     if separations:
         plan |= {name: index for index, name in enumerate(colour.separation_paths(path, colour.inks_of(tile)[0]))}
     for name in plan:
         files.refuse_existing(name, overwrite)
 
-    if flat:
+    if tile.flat or ink is not None:
         # Every film is cut from the same enlargement, so together they cover the cloth with no gap or overlap.
         inks, labels = colour.inks_of(tile)
         enlarged = _wrapped(resampling.crisp(labels, settings.layout, shape))

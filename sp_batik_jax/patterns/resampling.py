@@ -7,11 +7,11 @@ equal to the last bit. Image libraries round between their two passes, and pad w
 from collections.abc import Callable, Iterator
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Float
 from scipy import sparse
 
 from sp_batik_jax import images
-from sp_batik_jax.patterns import layouts, measure
+from sp_batik_jax.patterns import flatten, layouts
 
 _STRIP_PIXELS = 500_000
 _WEIGHT_SCALE = 2**14
@@ -40,57 +40,45 @@ def _weights(source: int, target: int, period: int, kernel: Kernel) -> sparse.cs
     return sparse.csr_array((whole[used], (rows[used], taps[used] % period)), shape=(target, period))
 
 
-class _Resizer:
-    """Resizes the first cell of a layout's unit, a strip of rows at a time."""
+def _strips(
+    tile: np.ndarray, layout: str, size: tuple[int, int], kernel: Kernel
+) -> Iterator[tuple[slice, np.ndarray, sparse.csr_array, sparse.csr_array]]:
+    """For each strip of the resized tile: its rows, the rows of the layout's unit that reach it, and their weights."""
+    grid, (height, width) = layouts.cells(layout), tile.shape[:2]
+    down = _weights(height, size[0], height * len(grid), kernel)
+    across = _weights(width, size[1], width * len(grid[0]), kernel)
+    strip_rows = max(1, _STRIP_PIXELS // max(*across.shape, height * width // size[0]))
+    for top in range(0, size[0], strip_rows):
+        rows = slice(top, top + strip_rows)
+        needed = np.unique(down[rows].indices)
+        yield rows, layouts.unit_rows(tile, layout, needed), down[rows][:, needed], across
 
-    def __init__(self, source: tuple[int, ...], layout: str, target: tuple[int, int], kernel: Kernel) -> None:
-        grid = layouts.cells(layout)
-        self.down = _weights(source[0], target[0], source[0] * len(grid), kernel)
-        self.across = _weights(source[1], target[1], source[1] * len(grid[0]), kernel)
-        self.strip_rows = max(1, _STRIP_PIXELS // max(*self.across.shape, source[0] * source[1] // target[0]))
 
-    def strips(self) -> Iterator[tuple[slice, sparse.csr_array, np.ndarray]]:
-        """Each strip's rows, its weights, and the source rows that they apply to."""
-        for top in range(0, self.down.shape[0], self.strip_rows):
-            rows = slice(top, top + self.strip_rows)
-            needed = np.unique(self.down[rows].indices)
-            yield rows, self.down[rows][:, needed], needed
-
-    def sums(self, down: sparse.csr_array, plane: np.ndarray) -> Float[np.ndarray, "_ _"]:
-        return down @ np.ascontiguousarray((self.across @ plane.T.astype(np.float64)).T)
+def _sums(plane: np.ndarray, down: sparse.csr_array, across: sparse.csr_array) -> Float[np.ndarray, "_ _"]:
+    return down @ np.ascontiguousarray((across @ plane.T.astype(np.float64)).T)
 
 
 def smooth(pixels: images.Picture, layout: str, size: tuple[int, int]) -> images.Picture:
     """The tile at (height, width) by Lanczos's filter, which reads on into the tile's neighbours in the layout."""
     if size == pixels.shape[:2]:
         return pixels
-    resizer = _Resizer(pixels.shape, layout, size, _lanczos)
     resized = np.empty((*size, 3), np.uint8)
-    for rows, down, needed in resizer.strips():
-        source = layouts.unit_rows(pixels, layout, needed)
-        total = np.outer(down.sum(axis=1), resizer.across.sum(axis=1))
+    for rows, source, down, across in _strips(pixels, layout, size, _lanczos):
+        total = np.outer(down.sum(axis=1), across.sum(axis=1))
         for channel in range(3):
-            resized[rows, :, channel] = (resizer.sums(down, source[..., channel]) / total + 0.5).clip(0, 255)
+            resized[rows, :, channel] = (_sums(source[..., channel], down, across) / total + 0.5).clip(0, 255)
     return resized
 
 
-def crisp(labels: measure.Labels, layout: str, size: tuple[int, int]) -> UInt8[np.ndarray, "_ _"]:
+def crisp(labels: flatten.Labels, layout: str, size: tuple[int, int]) -> flatten.Labels:
     """Flat colours at (height, width) with curved, hard edges: each pixel takes the colour with most weight near it."""
     if size == labels.shape:
         return labels
-    resizer = _Resizer(labels.shape, layout, size, _gaussian)
     resized = np.zeros(size, np.uint8)
-    for rows, down, needed in resizer.strips():
-        source, strip = layouts.unit_rows(labels, layout, needed), resized[rows]
-        best = np.zeros(strip.shape)
+    for rows, source, down, across in _strips(labels, layout, size, _gaussian):
+        best = np.zeros(resized[rows].shape)
         for label in np.unique(source):
-            weight = resizer.sums(down, source == label)
-            np.putmask(strip, weight >= best, label)
+            weight = _sums(source == label, down, across)
+            np.putmask(resized[rows], weight >= best, label)
             np.maximum(best, weight, out=best)
     return resized
-
-
-def resize(pixels: images.Picture, layout: str, size: tuple[int, int]) -> images.Picture:
-    """`crisp` for a tile in flat colours, which must gain no others, and `smooth` for any other."""
-    flat = measure.flat_colours(pixels)
-    return smooth(pixels, layout, size) if flat is None else flat[0][crisp(flat[1], layout, size)]

@@ -1,6 +1,7 @@
 """A tile: pixels together with the recipe that made them."""
 
 import dataclasses
+import functools
 import hashlib
 import os
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import designs, recipes
+from sp_batik_jax.patterns import designs, flatten, palettes, recipes
 
 FilePath = str | os.PathLike
 MAX_SIDE = 8192
@@ -30,6 +31,11 @@ class Tile:
     def design(self) -> designs.Design | None:
         """What the model was asked to draw, if the tile came from one."""
         return self.recipe.steps[0].get("design")
+
+    @functools.cached_property
+    def flat(self) -> tuple[palettes.Inks, flatten.Labels] | None:
+        """Its inks and where each prints, unless it is shaded."""
+        return flatten.as_flat(self.pixels)
 
     def png(self) -> bytes:
         stamped = dataclasses.replace(self.recipe, pixels=digest(self.pixels))

@@ -74,7 +74,7 @@ def test_repeating_a_command_is_harmless_but_other_work_is_kept(cli, tiny_run, t
 
 def test_a_retouched_tile_is_not_drawn_over(model, tmp_path):
     (path,) = explore.write(model, [designs.seed(0)], tmp_path)
-    path.write_bytes(images.encode_png(255 - images.read(path), images.read_text(path)))
+    path.write_bytes(images.encode_png(255 - images.read(path), Image.open(path).text))
     with pytest.raises(UserError, match="already exists"):
         explore.write(model, [designs.seed(0)], tmp_path)
 

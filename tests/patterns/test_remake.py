@@ -3,6 +3,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from sp_batik_jax import images
 from sp_batik_jax.patterns import recipes, tiles
@@ -61,7 +62,7 @@ def test_a_model_that_has_gone_can_be_given_and_is_checked(cli, drawn):
 
 def test_a_retouched_tile_does_not_pass_on_its_recipe(drawn):
     assert tiles.read(drawn).recipe.model
-    drawn.write_bytes(images.encode_png(255 - images.read(drawn), images.read_text(drawn)))
+    drawn.write_bytes(images.encode_png(255 - images.read(drawn), Image.open(drawn).text))
     assert tiles.read(drawn).recipe.model is None
 
 
@@ -86,14 +87,14 @@ def test_a_users_own_tile_is_named_and_checked(cli, tile, tile_file):
     ],
 )
 def test_damaged_and_newer_recipes_are_refused(cli, drawn, old, new, message):
-    text = images.read_text(drawn)[recipes.KEY].replace(old, new)
+    text = Image.open(drawn).text[recipes.KEY].replace(old, new)
     drawn.write_bytes(images.encode_png(images.read(drawn), {recipes.KEY: text}))
     with pytest.raises(SystemExit, match=message):
         cli("remake", drawn)
 
 
 def test_a_different_result_is_reported(cli, drawn):
-    text = images.read_text(drawn)[recipes.KEY].replace('"seed":3', '"seed":4')
+    text = Image.open(drawn).text[recipes.KEY].replace('"seed":3', '"seed":4')
     drawn.write_bytes(images.encode_png(images.read(drawn), {recipes.KEY: text}))
     assert "not identical" in cli("remake", drawn)
 

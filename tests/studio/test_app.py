@@ -79,7 +79,7 @@ def test_favourites_survive_a_restart_and_further_training(tiny_run, model, tmp_
     kept = ids(early, "variations", id=ids(early, "seeds", first=0)[1])[4]
     assert ids(early, "favourites", id=kept, keep=True) == ids(early, "favourites", id=kept, keep=True) == [kept]
     (file,) = tmp_path.iterdir()
-    assert json.loads(images.read_text(file)["sp-batik-recipe"])["sp-batik-recipe"] == 1
+    assert json.loads(Image.open(file).text["sp-batik-recipe"])["sp-batik-recipe"] == 1
     assert tiles.read(file).recipe.model["step"] == 3
 
     later = studio(model, tmp_path)
