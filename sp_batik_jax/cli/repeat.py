@@ -25,7 +25,8 @@ def run(args: argparse.Namespace) -> None:
     inches = settings.tile_shape(tile)[1] / args.dpi
     pattern_options.warn_of_seam(tile, args.layout)
     path, *films = repeat.write(tile, args.out, settings, args.separations, args.overwrite)
-    print(f"Wrote {path}: {width:,}×{height:,} px at {args.dpi} dpi, tiles {inches * lengths.CM_PER_INCH:.2f} cm wide")
+    made = "{:g}×{:g} cm".format(*lengths.size(args.size)) + f", {width:,}×{height:,} px at {args.dpi} dpi"
+    print(f"Wrote {path}: {made}, tiles {inches * lengths.CM_PER_INCH:.2f} cm wide")
     for film in films:
         print(f"Wrote {film}")
     ppi = tile.pixels.shape[1] / inches

@@ -13,9 +13,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.patterns import vector
+    from sp_batik_jax.patterns import lengths, vector
 
     tile = pattern_options.load_tile(args)
     pattern_options.warn_of_seam(tile, args.layout)
     vector.write(tile, args.out, args.layout, args.tile_size, args.size, args.overwrite)
-    print(f"Wrote {args.out}: {args.out.stat().st_size / 1000:,.0f} kB")
+    made = "{:g}×{:g} cm".format(*vector.page_size(tile, args.tile_size, args.size))
+    kilobytes = args.out.stat().st_size / 1000
+    print(f"Wrote {args.out}: {made}, tiles {lengths.length(args.tile_size):g} cm wide, {kilobytes:,.0f} kB")

@@ -6,23 +6,55 @@ from sp_batik_jax.errors import UserError
 
 CM_PER_INCH = 2.54
 _UNITS = {"mm": 0.1, "cm": 1.0, "m": 100.0, "in": CM_PER_INCH, "ft": 12 * CM_PER_INCH, "yd": 36 * CM_PER_INCH}
-# A comma before three digits may mark thousands or decimals, so it is refused.
-_LENGTH = re.compile(rf"(\d{{1,9}}(?:\.\d+|,\d\d?)?|\.\d+)({'|'.join(_UNITS)})?")
-_PAPER = {"a0": (84.1, 118.9), "a1": (59.4, 84.1), "a2": (42.0, 59.4), "a3": (29.7, 42.0), "a4": (21.0, 29.7)}
+_SPELLINGS = {
+    "mm": "millimet(re|er)s?",
+    "cm": "centimet(re|er)s?",
+    "m": "met(re|er)s?",
+    "in": "inch(es)?|[\"”″]|''",
+    "ft": "foot|feet|['’′]",
+    "yd": "yards?|yds",
+    "x": "[×*]|by",
+}
+_A_SIDES = (118.9, 84.1, 59.4, 42.0, 29.7, 21.0, 14.8, 10.5)
+_PAPER = {f"a{number}": (_A_SIDES[number + 1], _A_SIDES[number]) for number in range(7)}
+_PAPER |= {"letter": (21.59, 27.94), "legal": (21.59, 35.56), "tabloid": (27.94, 43.18)}
+_LENGTH = re.compile(rf"(\d{{1,9}}(?: \d{{3}})?(?:\.\d+|,\d\d?)?|\.\d+)\s*({'|'.join(_UNITS)})?")
+# The mark in 1,100 or 1.100 may be for thousands or for decimals. In metres or inches, a point can only be the latter.
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
+# A side with no unit of its own was probably meant in another if it is wider than any loom, or a sliver.
+_WIDEST_CM = 500
+_SLIVER = 1 / 50
+
+
+class Recorded(str):
+    """A length from a recipe. It has made its file, so it is never in doubt."""
 
 
 def _centimetres(text: str) -> list[float]:
     """Each length of "110x200cm" or "110cm x 2m"; none if any is unreadable. A bare number is in the last unit."""
-    parts = [_LENGTH.fullmatch(part) for part in re.split("[x×]", "".join(text.lower().split()))]
+    plain = text.lower()
+    for short, spellings in _SPELLINGS.items():
+        plain = re.sub(spellings, short, plain)
+    parts = [_LENGTH.fullmatch(part.strip()) for part in plain.split("x")]
     found = [part.groups() for part in parts if part]
     if len(found) < len(parts):
         return []
-    values = [float(number.replace(",", ".")) * _UNITS[unit or found[-1][1] or "cm"] for number, unit in found]
-    return values if all(values) else []
+    shared = found[-1][1] or "cm"
+    values = [float(number.replace(",", ".").replace(" ", "")) * _UNITS[unit or shared] for number, unit in found]
+    if not all(values):
+        return []
+    if isinstance(text, Recorded):
+        return values
+    for (number, unit), value in zip(found, values, strict=True):
+        if (unit or shared) in ("mm", "cm") and _THOUSANDS.fullmatch(number):
+            raise UserError(f"Is {number} in {text!r} thousands? Write {number.replace('.', '')}, or fewer decimals.")
+        if not unit and not _SLIVER * max(values) <= value <= _WIDEST_CM:
+            raise UserError(f"The {number} in {text!r} would be {value:,g} cm; give it its own unit, as in 110cmx2m.")
+    return values
 
 
 def length(text: str) -> float:
-    """Centimetres in "8cm", "3.5in" or "8"."""
+    """Centimetres in "8cm", "3.5 inches" or "8"."""
     values = _centimetres(text)
     if len(values) != 1:
         raise UserError(f"Can't read the length {text!r}; write one above zero in {', '.join(_UNITS)}, as in 8cm.")
@@ -30,7 +62,7 @@ def length(text: str) -> float:
 
 
 def size(text: str) -> tuple[float, float]:
-    """Width and height in centimetres, of "110x200cm" or a paper size from A0 to A4."""
+    """Width and height in centimetres, of "110x200cm" or a paper size."""
     values = _PAPER.get(text.strip().lower()) or _centimetres(text)
     if len(values) != 2:
         raise UserError(f"Can't read the size {text!r}; write width x height in {', '.join(_UNITS)}, as in 110x200cm.")

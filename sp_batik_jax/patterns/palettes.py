@@ -1,5 +1,6 @@
 """Named palettes, reading colours, and a colour space in which distances match what the eye sees."""
 
+import itertools
 import re
 
 import numpy as np
@@ -38,6 +39,13 @@ _TO_LAB = np.array(
         [0.0259040371, 0.7827717662, -0.8086757660],
     ]
 )
+_NAMES = {name: name for name in ImageColor.colormap} | {"navyblue": "navy"}
+_HEX = r"#?(?:[0-9a-f]{3}){1,2}\b"
+_LEVEL = r"(25[0-5]|2[0-4]\d|1?\d?\d)"
+# Three levels in brackets, or set apart from all else by spaces or semicolons.
+_RGB = re.compile(rf"(?:(?:rgb)?\( *|(?<![^\s;])){_LEVEL},{_LEVEL},{_LEVEL}(?: *\)|(?![^\s;]))")
+# A hex colour, a name of one word or several, or anything else.
+_WORD = re.compile(rf"{_HEX}|[a-z]+(?:[ -]+(?!{_HEX})[a-z]+)*\b|[^\s,;]+")
 _LEVELS = np.arange(256) / 255
 _LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
 
@@ -56,19 +64,23 @@ def hexes(inks: Inks) -> list[str]:
 
 
 def _colour(word: str) -> tuple[int, ...]:
-    if re.fullmatch("#?([0-9a-f]{3}){1,2}", word):
+    if re.fullmatch(_LEVEL, word):
+        raise UserError(f"{word} may be hex or a level of red, green or blue; write as in #80c or rgb(128,0,200).")
+    if re.fullmatch(_HEX, word):
         return ImageColor.getrgb(f"#{word.removeprefix('#')}")
-    if word in ImageColor.colormap:
-        return ImageColor.getrgb(word)
+    if (name := re.sub("[ -]", "", word)) in _NAMES:
+        return ImageColor.getrgb(_NAMES[name])
     known = ", ".join(PALETTES)
     raise UserError(f"{word!r} is no palette or colour; give one of {known}, or colours such as navy,c8553d,ivory.")
 
 
 def parse(text: str) -> Inks:
-    """A named palette, or a list of hex colours and CSS colour names."""
-    text = text.strip().lower()
-    words = re.findall(r"[^\s,;]+", PALETTES.get(text, text))
-    inks = np.array([_colour(word) for word in words], np.uint8)
+    """A named palette, or a list of hex colours, RGB levels and CSS colour names."""
+    text = re.sub(r"\s*,\s*", ",", text.strip().lower())
+    plain = _RGB.sub(lambda levels: f"#{bytes(map(int, levels.groups())).hex()} ", PALETTES.get(text, text))
+    if not re.search("[,;]", plain) and not any(a + b in _NAMES for a, b in itertools.pairwise(plain.split())):
+        plain = plain.replace(" ", ",")  # spaces can only be parting the colours
+    inks = np.array([_colour(word) for word in _WORD.findall(plain)], np.uint8)
     if not 2 <= len(inks) <= MAX_INKS:
         raise UserError(f"A palette needs 2 to {MAX_INKS} colours, not {len(inks)}; write them as in navy,c8553d.")
     return inks

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import animation, colour, explore, recipes, repeat, tiles, vector
+from sp_batik_jax.patterns import animation, colour, explore, lengths, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.tiles import FilePath, Tile
 
 _TILE_STEPS = {"reduce": colour.reduce, "recolour": colour.recolour, "separate": colour.separation}
@@ -67,6 +67,8 @@ def _first_tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> 
 def _follow(recipe: recipes.Recipe, file: Path, out: Path, source: FilePath | None, overwrite: bool) -> Tile | None:
     """Carries out the steps, and returns the result if it is a tile."""
     steps = [(step["do"], {key: value for key, value in step.items() if key != "do"}) for step in recipe.steps]
+    for _, settings in steps:
+        settings |= {key: lengths.Recorded(settings[key]) for key in ("size", "tile_size") if key in settings}
     if steps[0][0] == "animate":
         animation.write(_model(recipe, file, source), path=out, overwrite=overwrite, **steps[0][1])
         return None

@@ -77,12 +77,16 @@ def _draw(pattern: ElementTree.Element, tile: Tile, layout: str) -> tuple[int, i
     return unit.shape
 
 
+def page_size(tile: Tile, tile_size: str, size: str) -> tuple[float, float]:
+    """The width and height of `size` in centimetres, or without it those of four tiles."""
+    width = _TILES_SHOWN * lengths.length(tile_size)
+    return lengths.size(size) if size else (width, width * tile.pixels.shape[0] / tile.pixels.shape[1])
+
+
 def svg(tile: Tile, layout: str = "block", tile_size: str = repeat.TILE_SIZE, size: str = "") -> str:
     """A page of `size`, by default four tiles each way, filled with the pattern. A tile not yet flat gets 5 colours."""
     across = len(layouts.cells(layout)[0])
-    tile_width = lengths.length(tile_size)
-    tile_height = tile_width * tile.pixels.shape[0] / tile.pixels.shape[1]
-    page = lengths.size(size) if size else (_TILES_SHOWN * tile_width, _TILES_SHOWN * tile_height)
+    tile_width, page = lengths.length(tile_size), page_size(tile, tile_size, size)
     tile = colour.flattened(tile)
 
     root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", width=f"{page[0]:g}cm")

@@ -14,13 +14,46 @@ from sp_batik_jax.patterns import lengths
         ("54inx1yd", (137.16, 91.44)),
         ("30x40", (30, 40)),
         ("A4", (21, 29.7)),
+        ("A5", (14.8, 21)),
+        ("Letter", (21.59, 27.94)),
+        ('44"x36"', (111.76, 91.44)),
+        ("44” x 3'", (111.76, 91.44)),
+        ("54 inches by 2 yards", (137.16, 182.88)),
+        ("110*200cm", (110, 200)),
+        ("1 100 x 2 000 millimetres", (110, 200)),
+        ("1.100x2.000 metres", (110, 200)),
+        ("1.1x20m", (110, 2000)),
+        ("110mx2m", (11_000, 200)),
     ],
 )
 def test_sizes(text, expected):
     assert lengths.size(text) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("text", ["", "110", "0x5cm", "-1x5", "1x2x3", "100x100px", "1,500x900mm", "nanxinf", "1e9x1"])
+@pytest.mark.parametrize(
+    "text", ["", "110", "0x5cm", "-1x5", "1x2x3", "100x100px", "1,500x900mm", "nanxinf", "1e9x1", "1 5x9cm", "2 yards"]
+)
 def test_unclear_sizes_are_refused(text):
     with pytest.raises(UserError, match="110x200cm"):
+        lengths.size(text)
+
+
+@pytest.mark.parametrize(("text", "expected"), [("2 yards", 182.88), ('1.125"', 2.8575), ("0.125cm", 0.125), ("8", 8)])
+def test_lengths(text, expected):
+    assert lengths.length(text) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1.100x2.000mm", "Write 1100"),
+        ("110cmx2.000cm", "Write 2000"),
+        ("110x2m", "110 in .* 11,000 cm"),
+        ("44x2yd", "own unit"),
+        ("1.1x200cm", "own unit"),
+        ("1100x2000", "own unit"),
+    ],
+)
+def test_sizes_with_two_readings_are_refused(text, message):
+    with pytest.raises(UserError, match=message):
         lengths.size(text)

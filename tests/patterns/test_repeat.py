@@ -14,7 +14,8 @@ from sp_batik_jax.patterns import colour, layouts, repeat, tiles
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 def test_the_file_has_its_size_dpi_and_profile(cli, tile_file, suffix):
     out = tile_file.with_stem("cloth [Q=1]").with_suffix(suffix)
-    cli("repeat", tile_file, "--size=10x20cm", "--dpi=150", "--tile-size=3cm", f"--out={out}")
+    printed = cli("repeat", tile_file, "--size=10x20cm", "--dpi=150", "--tile-size=3cm", f"--out={out}")
+    assert "10×20 cm, 591×1,181 px at 150 dpi" in printed
     with Image.open(out) as printed:
         assert (printed.size, printed.mode) == ((591, 1181), "RGB")
         assert printed.info["dpi"] == pytest.approx((150, 150), abs=0.02)
@@ -54,7 +55,7 @@ def test_only_a_layout_with_a_seam_warns(tile_file, capsys):
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
-        ("--size=500x500m", "over the limits"),
+        ("--size=500mx500m", "over the limits"),
         ("--dpi=0", "dpi"),
         ("--tile-size=5m", "megapixels"),
         ("--tile-size=0.01mm", "2 px"),

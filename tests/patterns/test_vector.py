@@ -32,7 +32,8 @@ def test_the_page_shows_the_layout_at_the_tiles_size(layout):
 
 def test_the_command_writes_one_pattern_of_paths(cli, tile_file):
     out = tile_file.with_suffix(".svg")
-    cli("vector", tile_file, "--palette=ink", "--tile-size=2in", f"--out={out}")
+    printed = cli("vector", tile_file, "--palette=ink", "--tile-size=2in", f"--out={out}")
+    assert "20.32×20.32 cm, tiles 5.08 cm wide" in printed
     root = ElementTree.parse(out).getroot()
     assert [each.tag.split("}")[1] for each in root.iter()] == [
         *("svg", "metadata", "defs", "pattern", "rect", "path", "rect")

@@ -110,7 +110,7 @@ def test_a_folder_that_cannot_be_written_is_explained(model, tmp_path):
         ("preview", {"colours": 99}),
         ("preview", {"colours": 3, "palette": "<b>"}),
         ("download", {"kind": "exe"}),
-        ("download", {"kind": "tif", **PRINT, "size": "1x9000m"}),
+        ("download", {"kind": "tif", **PRINT, "size": "1mx9000m"}),
     ],
 )
 def test_bad_requests_get_a_sentence(client, route, body):

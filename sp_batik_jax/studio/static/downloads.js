@@ -10,7 +10,7 @@ async function save(kind) {
   busy = true;
   $("progress").textContent = "Making the file…";
   try {
-    const print = { size: `${$("width").value}x${$("height").value}cm`, dpi: $("dpi").valueAsNumber };
+    const print = { size: `${$("width").value}cmx${$("height").value}cm`, dpi: $("dpi").valueAsNumber };
     const response = await request("download", { ...cloth.settings(), ...print, kind });
     const name = response.headers.get("Content-Disposition").match(/filename="?([^";]+)/)[1];
     const href = URL.createObjectURL(await response.blob());
