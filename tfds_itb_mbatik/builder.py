@@ -1,17 +1,18 @@
 """The TFDS builder. It needs neither TensorFlow nor Beam."""
 
 import contextlib
+import itertools
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
-import requests
 import tensorflow_datasets as tfds
-from tqdm import tqdm
+from huggingface_hub.file_download import http_get
+from tensorflow_datasets.core import file_adapters
 
 from sp_batik_jax import files, images
 from sp_batik_jax.data import listing
@@ -20,7 +21,7 @@ from sp_batik_jax.errors import UserError
 HOMEPAGE = "https://data.mendeley.com/datasets/7hzr5539ws"
 ARCHIVE_URL = "https://data.mendeley.com/public-api/zip/7hzr5539ws/download/1"
 URL_VARIABLE = "ITB_MBATIK_URL"  # a mirror's address, or empty for no download
-TIMEOUT_SECONDS = 5
+USER_AGENT = "sp-batik-jax (TFDS builder for ITB-mBatik)"
 DESIGNS = 608
 PHASES = ("a", "b")
 
@@ -35,6 +36,16 @@ _CITATION = f"""@misc{{itb_mbatik,
 _PATCH_NAME = re.compile(r"(?<!\d)(\d{1,9})[ _-]?([ab])$")
 
 Patches = dict[tuple[int, str], listing.Entry]
+
+
+def _batched(examples: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    rest = iter(examples)
+    while batch := list(itertools.islice(rest, size)):
+        yield batch
+
+
+# TFDS 4.9.10's own skips ever more examples between batches, so its Parquet writer keeps 400 of 1,216.
+file_adapters._batched = _batched
 
 
 def _patches(found: list[listing.Entry], place: Path) -> Patches:
@@ -53,26 +64,20 @@ def _patches(found: list[listing.Entry], place: Path) -> Patches:
 
 
 def _download(path: Path) -> None:
-    """TFDS's own downloader has no time limit and retries for minutes, so a blocked network would look like a hang."""
+    """Hugging Face's downloader resumes a stalled transfer. TFDS's has no time limit, so it would seem to hang."""
     url = os.environ.get(URL_VARIABLE, ARCHIVE_URL)
     if not url:
         raise UserError(f"{URL_VARIABLE} is empty, which turns the download off")
-    try:
-        with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
-            if not response.ok:
-                raise UserError(f"{url} answered {response.status_code}")
-            total = int(response.headers.get("Content-Length", 0)) or None
-            with files.atomic(path) as scratch:
-                with (
-                    scratch.open("wb") as file,
-                    tqdm.wrapattr(file, "write", total, desc="Downloading", disable=None) as counted,
-                ):
-                    for block in response.iter_content(2**20):
-                        counted.write(block)
-                if not zipfile.is_zipfile(scratch):
-                    raise UserError(f"{url} sent something other than a zip")
-    except requests.RequestException as error:
-        raise UserError(f"the download from {url} failed with {type(error).__name__}") from error
+    with files.atomic(path) as scratch:
+        with scratch.open("wb") as file:
+            try:
+                http_get(url, file, headers={"User-Agent": USER_AGENT}, displayed_filename=path.name)
+            except Exception as error:  # whose types depend on that library's HTTP client
+                status = getattr(getattr(error, "response", None), "status_code", None)
+                cause = f"answered {status}" if status else f"failed with {type(error).__name__}: {error}"
+                raise UserError(f"the download from {url} {' '.join(cause.split())[:200].rstrip('.')}") from error
+        if not zipfile.is_zipfile(scratch):
+            raise UserError(f"{url} sent something other than a zip")
 
 
 @contextlib.contextmanager

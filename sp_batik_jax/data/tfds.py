@@ -26,6 +26,10 @@ def _is_news(record: logging.LogRecord) -> bool:
     return "has no dataset_info.json" not in record.getMessage()
 
 
+def _cause(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
+
+
 def _prepared(name: str) -> Any:
     logging.getLogger("absl").addFilter(_is_news)
     try:
@@ -42,9 +46,20 @@ def _prepared(name: str) -> Any:
     except tfds.core.DatasetNotFoundError as error:
         raise UserError(f"TFDS has no data set {name!r}; check the name in its catalogue, {_INSTEAD}") from error
     except Exception as error:  # each builder fails in its own way
-        cause = f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
-        raise UserError(f"TFDS can't prepare {name} ({cause}); prepare it with `tfds build`, {_INSTEAD}") from error
+        advice = "install that module (TensorFlow is the `tf` extra)" if isinstance(error, ImportError) else "try again"
+        raise UserError(f"TFDS can't prepare {name} ({_cause(error)}); {advice}, {_INSTEAD}") from error
     return builder
+
+
+@contextlib.contextmanager
+def _reading(builder: Any) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # each file format fails in its own way
+        raise UserError(
+            f"Can't read the prepared copy of {builder.name} ({_cause(error)}); "
+            f"if it is damaged, delete {builder.data_dir} and it will be prepared again."
+        ) from error
 
 
 def _span(path: Path, start: int, length: int) -> bytes:
@@ -87,12 +102,18 @@ def entries(name: str) -> list[Entry]:
     undecoded = {image: tfds.decode.SkipDecoding() for image in keys}
 
     def field(read: Callable[[], bytes], name: str) -> bytes:
-        return bytes(features.deserialize_example_np(read(), decoders=undecoded)[name])
+        with _reading(builder):
+            return bytes(features.deserialize_example_np(read(), decoders=undecoded)[name])
 
     splits = ["train"] if "train" in builder.info.splits else list(builder.info.splits)
     named = builder.name == "itb_mbatik"  # whose file names say which design an image shows
-    return [
-        Entry(field(read, "file_name").decode() if named else f"{split}-{index}", functools.partial(field, read, key))
-        for split in splits
-        for index, read in enumerate(_records(builder, split))
-    ]
+    found = []
+    for split in splits:
+        with _reading(builder):
+            records, promised = _records(builder, split), builder.info.splits[split].num_examples
+            if len(records) != promised:
+                raise EOFError(f"{split} holds {len(records):,} of its {promised:,} examples")
+        for index, read in enumerate(records):
+            label = field(read, "file_name").decode() if named else f"{split}-{index}"
+            found.append(Entry(label, functools.partial(field, read, key)))
+    return found

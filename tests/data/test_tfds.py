@@ -4,14 +4,17 @@ import io
 import socket
 import threading
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
+from huggingface_hub import constants, file_download
 from PIL import Image
 
 from sp_batik_jax import images
 from sp_batik_jax.data import sources
+from sp_batik_jax.data import tfds as reader
 from sp_batik_jax.errors import UserError
 from tfds_itb_mbatik import builder
 
@@ -58,23 +61,41 @@ def manual(tmp_path, monkeypatch):
 
 @pytest.fixture
 def serve(monkeypatch):
-    """Points the builder at a local server that gives one answer, or none."""
-    answer, done = {}, threading.Event()
+    """Points the builder at a local server that gives these answers in turn, then the last for ever.
+
+    An answer is a status or None for silence, a body, and the share of it to send before `stall` or hanging up.
+    """
+    answers, asked, done = [], [], threading.Event()
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.3)
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1000)
+    monkeypatch.setattr(file_download, "time", SimpleNamespace(sleep=lambda seconds: None))
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            if answer["status"] is None:
+            asked.append(self.headers)
+            self.answer(*(answers.pop(0) if len(answers) > 1 else answers[0]))
+
+        def answer(self, status, body=b"", share=1, stall=False):
+            if status:
+                start = int(self.headers["Range"][6:-1]) if status == 206 else 0
+                self.send_response(status)
+                self.send_header("Content-Length", str(len(body) - start))
+                if status == 206:
+                    self.send_header("Content-Range", f"bytes {start}-{len(body) - 1}/{len(body)}")
+                self.end_headers()
+                self.wfile.write(body[start : int(share * len(body))])
+            if stall or not status:
                 done.wait(10)
-                return
-            self.send_response(answer["status"])
-            self.send_header("Content-Length", str(len(answer["body"]) + answer["missing"]))
-            self.end_headers()
-            self.wfile.write(answer["body"])
+
+    def give(*given):
+        answers[:] = given
+        return asked
 
     server = http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, args=(0.01,)).start()
     monkeypatch.setenv(builder.URL_VARIABLE, f"http://127.0.0.1:{server.server_port}/set")
-    yield lambda status, body=b"", missing=0: answer.update(status=status, body=body, missing=missing)
+    yield give
     done.set()
     server.shutdown()
     server.server_close()
@@ -86,10 +107,23 @@ def place(path, content):
 
 
 def test_the_download_is_built_once_and_read_in_order(serve):
-    serve(200, archive())
+    serve((200, archive()))
     np.testing.assert_array_equal(sources.load("tfds:itb_mbatik", 32).images, list(PATCHES.values()))
-    serve(403)
+    serve((403,))
     assert sources.load("tfds:itb_mbatik", 32).names == list(PATCHES)
+
+
+@pytest.mark.parametrize("again", [206, 200], ids=["resumed", "started again"])
+def test_the_download_outlasts_silence_a_stall_and_a_hang_up(serve, manual, again):
+    whole = archive()
+    asked = serve((None,), (200, whole, 0.3, True), (again, whole, 0.6), (again, whole))
+    assert sources.load("tfds:itb_mbatik", 32).names == list(PATCHES)
+    assert (manual / "itb_mbatik.zip").read_bytes() == whole
+    assert [request["Range"] for request in asked[2:4]] == [
+        f"bytes={int(s * len(whole) / 1000)}000-" for s in (0.3, 0.6)
+    ]
+    assert {request["User-Agent"] for request in asked} == {builder.USER_AGENT}
+    assert not any("Authorization" in request for request in asked)
 
 
 def test_data_source_gives_images_ids_phases_and_credit(manual):
@@ -127,19 +161,18 @@ def test_a_broken_file_is_named_and_leaves_nothing_prepared(manual):
     [
         ((403,), "answered 403"),
         ((200, b"<html>Are you human?"), "other than a zip"),
-        ((200, b"PK", 1000), "failed with"),
+        ((200, b"PK..", 0.5), "failed with"),
         ((None,), "Timeout"),
     ],
 )
-def test_a_failed_download_says_where_to_put_the_data(serve, manual, monkeypatch, answer, cause):
-    monkeypatch.setattr(builder, "TIMEOUT_SECONDS", 0.3 if answer == (None,) else 5)
-    serve(*answer)
+def test_a_failed_download_says_where_to_put_the_data(serve, manual, answer, cause):
+    serve(answer)
     with pytest.raises(UserError) as refusal:
         sources.load("tfds:itb_mbatik", 32)
     for part in (cause, str(manual), "--config.data.source=synthetic"):
         assert part in str(refusal.value)
     assert "\n" not in str(refusal.value)
-    serve(200, archive())
+    serve((200, archive()))
     assert len(sources.load("tfds:itb_mbatik", 32).images) == len(PATCHES)
 
 
@@ -163,6 +196,39 @@ class Swatches(tfds.core.GeneratorBasedBuilder):
 
 def test_any_other_image_set_works():
     assert sources.load("tfds:swatches", 32).images.mean(axis=(1, 2, 3)).tolist() == [10, 200]
+
+
+class Greys(Swatches):
+    """Enough examples for several of the Parquet writer's batches."""
+
+    def _split_generators(self, dl_manager):
+        return {"train": (example for grey in range(250) for example in self._generate_examples(grey))}
+
+
+def test_parquet_which_windows_uses_keeps_every_example(monkeypatch):
+    monkeypatch.setattr(reader, "_FORMAT", "parquet")
+    assert sorted(sources.load("tfds:greys", 8).images[:, 0, 0, 0]) == list(range(250))
+
+
+def test_a_copy_that_lost_examples_is_refused(monkeypatch):
+    monkeypatch.setattr(reader, "_FORMAT", "parquet")
+    monkeypatch.setattr(tfds.core.file_adapters, "_batched", lambda examples, size: [list(examples)[:size]])
+    with pytest.raises(UserError, match=r"holds 100 of its 250 examples.*delete .*greys"):
+        sources.load("tfds:greys", 8)
+
+
+def test_a_shard_that_is_cut_short_is_refused(tmp_path):
+    sources.load("tfds:swatches", 8)
+    shard = next(tmp_path.rglob("swatches-light.*"))
+    shard.write_bytes(shard.read_bytes()[:100])
+    with pytest.raises(UserError, match=r"prepared copy of swatches.*delete .*swatches"):
+        sources.load("tfds:swatches", 8)
+
+
+def test_a_builder_that_needs_tensorflow_names_the_extra(monkeypatch):
+    monkeypatch.setattr(Swatches, "_split_generators", lambda self, dl_manager: importlib.import_module("no_such_tf"))
+    with pytest.raises(UserError, match=r"no_such_tf.*the `tf` extra"):
+        sources.load("tfds:swatches", 8)
 
 
 def test_an_unknown_set_is_refused():
