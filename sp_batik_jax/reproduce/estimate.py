@@ -17,7 +17,7 @@ _TILES_PER_CHECKPOINT = 100
 
 
 class Cost(NamedTuple):
-    seconds: float
+    seconds: float  # NaN if a step has not been timed
     kept_bytes: float
     working_bytes: float
 
@@ -36,7 +36,8 @@ def remaining(job: jobs.Job, timing: Mapping[str, float], image_seconds: Mapping
         return Cost(seconds, kept, 0.0)
     steps = train.steps - max(Run(job.folder.training).steps(), default=0)
     checkpoints = math.ceil(steps / train.checkpoint_every)
-    seconds += steps * timing["step_seconds"] + checkpoints * _scoring_seconds(job.config.eval, reals, image_seconds)
+    seconds += steps * timing.get("step_seconds", math.nan)
+    seconds += checkpoints * _scoring_seconds(job.config.eval, reals, image_seconds)
     # The latest and the best of each kind, and a third while it is being written.
     working = 3 * (timing["state_bytes"] + timing["generator_bytes"]) + checkpoints * _TILES_PER_CHECKPOINT * tile_bytes
     return Cost(seconds, kept + timing["generator_bytes"], working)
@@ -47,8 +48,9 @@ def total(costs: list[Cost], devices: int) -> Cost:
     busy = [0.0] * devices
     for cost in costs:
         busy[busy.index(min(busy))] += cost.seconds
+    longest = math.nan if any(map(math.isnan, busy)) else max(busy)
     largest = sorted(cost.working_bytes for cost in costs)[-devices:]
-    return Cost(max(busy), math.fsum(cost.kept_bytes for cost in costs), math.fsum(largest))
+    return Cost(longest, math.fsum(cost.kept_bytes for cost in costs), math.fsum(largest))
 
 
 def size(count: float) -> str:

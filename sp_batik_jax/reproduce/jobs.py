@@ -38,29 +38,35 @@ class Final(NamedTuple):
 
 
 @functools.lru_cache(1)
-def _images(source: str, size: int, synthetic_count: int) -> sources.Stack:
-    return sources.load(source, size, synthetic_count).images
+def _loaded(source: str, size: int, synthetic_count: int) -> sources.Dataset:
+    return sources.load(source, size, synthetic_count)
 
 
-def _training_images(config: ConfigDict) -> sources.Stack:
-    return _images(config.data.source, config.model.size, config.data.synthetic_count)
+def dataset(config: ConfigDict) -> sources.Dataset:
+    """Read once for all the runs, until `forget`."""
+    return _loaded(config.data.source, config.model.size, config.data.synthetic_count)
+
+
+forget = _loaded.cache_clear
 
 
 def time_training(config: ConfigDict, at_least: float) -> dict[str, float]:
-    """A step's time and a run's sizes. Whatever would stop this row's training comes to light here, beforehand."""
+    """A run's sizes, and its step's time unless `at_least` is 0. Missing weights or symmetries come to light here."""
     plan = recipe.from_config(config)
     reals, frozen = loop.load_data(plan).images, recipe.load_frozen(plan)
     current = state.initial(plan, frozen)
-    sizes = [float(sum(leaf.nbytes for leaf in jax.tree.leaves(tree))) for tree in (current.ema, current)]
+    trees = {"generator_bytes": current.ema, "state_bytes": current}
+    sizes = {name: float(sum(leaf.nbytes for leaf in jax.tree.leaves(tree))) for name, tree in trees.items()}
+    if not at_least:
+        return sizes
     training = Stepper(plan, current, frozen, reals)
     training.advance()  # compiles
-    seconds = clock.seconds_per_call(training.advance, training.wait, at_least)
-    return {"step_seconds": seconds, "generator_bytes": sizes[0], "state_bytes": sizes[1]}
+    return sizes | {"step_seconds": clock.seconds_per_call(training.advance, training.wait, at_least)}
 
 
 def time_extractor(config: ConfigDict, name: str) -> float:
     """Seconds for each image. This also fetches the weights, before any training depends on them."""
-    batch = next(features.chunks(_training_images(config)))
+    batch = next(features.chunks(dataset(config).images))
     extract = extractors.load(name, config.pretrained_dir)
     extract(batch).block_until_ready()  # compiles
     return clock.seconds_per_call(lambda: extract(batch).block_until_ready(), lambda: None, 0.0) / len(batch)
@@ -125,7 +131,7 @@ class Job(NamedTuple):
             shutil.rmtree(self.folder.training)
         if mirrors := self.unscored():
             held_out = sources.load(str(self.held_out), self.config.model.size).images if self.held_out else None
-            reals = _training_images(self.config)
+            reals = dataset(self.config).images
             evaluator = evaluation.Evaluator(reals, self.final, self.config.pretrained_dir, held_out)
             for mirror in mirrors:
                 _score(evaluator, self.folder, mirror)

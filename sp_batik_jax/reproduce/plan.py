@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import json
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from sp_batik_jax import config as configs
 from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.reproduce import results
+from sp_batik_jax.reproduce.rows import Row
 
 FILE = "plan.json"
 # The data is compared by its fingerprint instead, so that it may move.
@@ -22,6 +24,8 @@ _IMMATERIAL = {
 }
 _SCHEDULE = {"train.steps", "train.checkpoint_every"}
 _DEFAULT_EVALUATIONS = 10
+# The step multiplies by these, so that only whether they are zero can change its time.
+_FACTORS = ("weight", "learning_rate", "beta1", "beta2", "ema_decay", "init_std")
 
 
 class Budget(NamedTuple):
@@ -46,6 +50,38 @@ def settings(config: ConfigDict, budget: Budget, fingerprint: str, held_out: flo
     fields = {f"config.{name}": value for name, value in configs.flatten(config).items() if name not in unused}
     options = {"--minutes": budget.minutes, "--evaluations": budget.evaluations, "--held-out": held_out}
     return fields | options | {"the data's fingerprint": fingerprint[:16]}
+
+
+def program(config: ConfigDict) -> str:
+    """The same for configs whose steps take the same time and memory."""
+    fields = configs.flatten(config).items()
+    used = {name: value for name, value in fields if name not in _IMMATERIAL | _SCHEDULE and "eval." not in name}
+    return str({name: bool(value) if name.endswith(_FACTORS) else value for name, value in used.items()})
+
+
+def outline(rows: Sequence[Row], seeds: Sequence[int], budget: Budget) -> str:
+    """What will be trained, from the configs alone."""
+    lines, first, width = [], dict[str, Row](), max(len(row.name) for row in rows)
+    for row in rows:
+        owner = first.setdefault(str(settings(row.config, budget, "", 0.0)), row)
+        length = f"{budget.minutes:g} minutes" if budget.minutes else f"{row.config.train.steps:,} steps"
+        lines.append(f"{row.name:{width}}  {length if owner is row else f'shares the runs of {owner.name}'}")
+    config = rows[0].config
+    heading = (
+        f"Plan: {len(first)} × {len(seeds)} runs (trainings × seeds) on {config.data.source} at {config.model.size} px"
+    )
+    return "\n".join([heading, *lines, ""])
+
+
+def require_planned(folder: results.Folder, config: ConfigDict, budget: Budget, fingerprint: str) -> None:
+    """A finished run may have been copied in from another --out, which plan.json knows nothing of."""
+    if record := results.read_record(folder.record):
+        trained = configs.complete(record["run"]["config"])
+        found = settings(trained, budget, record["run"]["data"]["fingerprint"], 0.0) | {"seed": trained.seed}
+        if differences := Training(found).differences(
+            settings(config, budget, fingerprint, 0.0) | {"seed": config.seed}
+        ):
+            raise UserError(f"{folder.path} was trained with {', '.join(differences)}; restore that, or move it away.")
 
 
 @dataclasses.dataclass
@@ -73,7 +109,7 @@ class Plan:
     def _free_folder(self, row: str) -> str:
         stem = re.sub(r"[^\w=.+-]+", "_", row)[:100].rstrip(".").lower()
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        return next(name for name in names if name not in self.trainings and not self.path(name).exists())
+        return next(name for name in names if name not in self.trainings)
 
     def assign(self, wanted: dict[str, dict[str, Any]]) -> dict[str, str]:
         """The folder for each row's settings. Rows that coincide share one; a row that has begun can't change."""

@@ -1,10 +1,13 @@
 """The pictures of a table: FID as training goes on, and each row's samples."""
 
+import collections
 import io
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 from matplotlib import colormaps, ticker
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageFont
 
@@ -14,27 +17,44 @@ from sp_batik_jax.reproduce.results import Results
 _COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
 
 
+def _panels(rows: Sequence[Results]) -> list[list[Results]]:
+    """One for each model if every model comes with several settings of SPE, as in Figure 4; else one for all."""
+    models = collections.defaultdict(list)
+    for row in rows:
+        models[row.apart_from("spe.")].append(row)
+    return [*models.values()] if min(map(len, models.values()), default=0) > 1 else [[*rows]]
+
+
+def _draw(axes: Axes, rows: Sequence[Results], key: str, unit: int) -> None:
+    for row, colour in zip(rows, itertools.cycle(_COLOURS)):
+        lines = [np.array([(line[key] / unit, line["fid"]) for line in run.history]) for run in row.runs]
+        for line in lines:
+            axes.plot(*line.T, color=colour, linewidth=0.7, alpha=0.4)
+        shared = min(map(len, lines))
+        mean = np.mean([line[:shared] for line in lines], axis=0)
+        axes.plot(*mean.T, color=colour, linewidth=2, marker="o" if shared < 30 else "", markersize=4, label=row.name)
+    axes.set(yscale="log", xlim=(0, None))
+    axes.grid(which="both", alpha=0.25)
+    axes.yaxis.set_major_formatter(ticker.ScalarFormatter())
+    axes.yaxis.set_minor_locator(ticker.LogLocator(subs=(1.5, 2, 2.5, 3, 4, 5, 7)))
+    axes.yaxis.set_minor_formatter(ticker.ScalarFormatter())
+
+
 def curves(title: str, rows: Sequence[Results]) -> bytes:
-    """A line for each run, heavy for each row's best. A row mirrored afterwards has no course of its own."""
-    figure = Figure(figsize=(12, 4.5), layout="constrained")
-    by_step, by_time = figure.subplots(1, 2, sharey=True)
-    for index, row in enumerate(row for row in rows if not row.mirror):
-        for run in row.runs:
-            best = run is row.best
-            style = {"color": _COLOURS[index % 20], "linewidth": 2 if best else 0.7, "alpha": 1 if best else 0.5}
-            steps, seconds, fids = ([line[key] for line in run.history] for key in ("step", "seconds", "fid"))
-            marker = "." if len(fids) < 30 else ""
-            by_step.plot(steps, fids, marker=marker, label=row.name if best else None, **style)
-            by_time.plot(np.divide(seconds, 60), fids, marker=marker, **style)
-    for axes, label in ((by_step, "step"), (by_time, "minutes of training")):
-        axes.set(xlabel=label, yscale="log", xlim=(0, None))
-        axes.grid(which="both", alpha=0.25)
-    by_step.set_ylabel("FID")
-    by_step.yaxis.set_major_formatter(ticker.ScalarFormatter())
-    by_step.yaxis.set_minor_formatter(ticker.LogFormatter(minor_thresholds=(2, 0.5)))
+    """FID by step and by time: thin for each seed, heavy for their mean. A mirrored row has no course of its own."""
+    panels = _panels([row for row in rows if row.runs and not row.mirror])
+    alone = len(panels) == 1
+    figure = Figure(figsize=(12, 4.5) if alone else (max(8, 3 * len(panels)), 7), layout="constrained")
+    grid = figure.subplots(*((1, 2) if alone else (2, len(panels))), sharey=True).reshape(2, -1)
+    for panel, (by_step, by_time) in zip(panels, grid.T, strict=True):
+        _draw(by_step, panel, "step", 1)
+        _draw(by_time, panel, "seconds", 60)
+        by_step.set_xlabel("step")
+        by_time.set_xlabel("minutes of training")
+        if panel:
+            by_step.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3 if alone else 1, frameon=False)
     figure.suptitle(title)
-    if by_step.lines:
-        figure.legend(loc="outside right upper", frameon=False)
+    figure.supylabel("FID")
     written = io.BytesIO()
     figure.savefig(written, format="png", dpi=120)
     return written.getvalue()

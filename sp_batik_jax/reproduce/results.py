@@ -2,7 +2,7 @@
 
 import json
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -63,6 +63,15 @@ class Results(NamedTuple):
     runs: Sequence[Finished]
     lost: Sequence[int] = ()
     paper: dict[str, float] | None = None
+    settings: Mapping[str, Any] = {}  # the row's config, flat
+
+    @property
+    def flips(self) -> str:
+        """What SPE enforces: "" when it is off."""
+        return self.settings["spe.flips"] if self.settings.get("spe.weight") else ""
+
+    def apart_from(self, prefix: str) -> tuple[tuple[str, Any], ...]:
+        return tuple(item for item in self.settings.items() if not item[0].startswith(prefix))
 
     @property
     def best(self) -> Finished | None:

@@ -1,11 +1,12 @@
 """One `reproduce` command: plan the runs, say what they will cost, do those not yet done, and write them up."""
 
+import collections
 import contextlib
 import functools
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,7 +36,7 @@ class Request(NamedTuple):
 
 @contextlib.contextmanager
 def _claimed(out: Path) -> Iterator[None]:
-    others = (each for each in out.glob("*") if not each.name.startswith("."))
+    others = (each for each in out.glob("*") if not each.name.startswith(".") and each.name != "runs")
     if not (out / plan.FILE).exists() and (out.is_file() or any(others)):
         raise UserError(f"{out} holds other files; choose an empty or new folder as --out.")
     out.mkdir(parents=True, exist_ok=True)
@@ -74,28 +75,43 @@ class Study:
     def _task(self, label: str, work: Callable[[], object]) -> workers.Task:
         return workers.Task(label, work, self.request.out / "logs" / f"{label.replace(' ', '-')}.txt")
 
-    def measure(self) -> None:
-        """Times whatever the plan has no time for yet."""
+    def _measure_extractors(self) -> None:
         first = next(iter(self.configs.values()))
         every = (self.final, *(config.eval for config in self.configs.values()))
         networks = {name for each in every for name in evaluation.networks(each).values()}
-        timings = {
-            f"timing {name}": (name, functools.partial(jobs.time_extractor, first, name))
-            for name in sorted(networks - self.plan.image_seconds.keys())
-        }
-        for task, seconds in workers.run([self._task(label, work) for label, (_, work) in timings.items()]):
-            self.plan.image_seconds[timings[task.label][0]] = seconds
-            self.plan.save()
-        # A budget in minutes rests on this timing, so it then runs for longer.
-        at_least = min(0.3 + 2 * self.request.budget.minutes, 5.0)
-        untimed = {f"timing {name} steps": name for name in self.configs if not self.plan.trainings[name].timing}
+        names = {f"timing {name}": name for name in sorted(networks - self.plan.image_seconds.keys())}
         tasks = [
-            self._task(label, functools.partial(jobs.time_training, self.configs[name], at_least))
-            for label, name in untimed.items()
+            self._task(label, functools.partial(jobs.time_extractor, first, each)) for label, each in names.items()
+        ]
+        for task, seconds in workers.run(tasks):
+            self.plan.image_seconds[names[task.label]] = seconds
+            self.plan.save()
+
+    def _measure_steps(self, names: Iterable[str], timed: bool) -> None:
+        """Once for each distinct program. Timing compiles the step, which checking alone does not."""
+        # A budget in minutes rests on this timing, so it then runs for longer.
+        at_least = min(0.3 + 2 * self.request.budget.minutes, 5.0) if timed else 0.0
+        alike = collections.defaultdict(list)
+        for name in names:
+            if ("step_seconds" if timed else "state_bytes") not in self.plan.trainings[name].timing:
+                alike[plan.program(self.configs[name])].append(name)
+        groups = {f"{'timing' if timed else 'checking'} {each[0]} steps": each for each in alike.values()}
+        tasks = [
+            self._task(label, functools.partial(jobs.time_training, self.configs[each[0]], at_least))
+            for label, each in groups.items()
         ]
         for task, timing in workers.run(tasks):
-            self.plan.trainings[untimed[task.label]].timing = timing
+            for name in groups[task.label]:
+                self.plan.trainings[name].timing = timing
             self.plan.save()
+
+    def measure(self, dry_run: bool) -> None:
+        """Checks and sizes the runs still to do. Steps are timed only for a dry run or a budget in minutes."""
+        if self.request.budget.minutes:
+            self._measure_steps(self.configs, timed=True)
+        if left := [name for (name, _), job in self.jobs.items() if not job.is_done()]:
+            self._measure_steps(dict.fromkeys(left), timed=dry_run)
+            self._measure_extractors()
 
     @functools.cached_property
     def jobs(self) -> dict[tuple[str, int], jobs.Job]:
@@ -103,10 +119,12 @@ class Study:
         found = {}
         for seed in self.request.seeds:
             for name, config in self.configs.items():
-                schedule = self.request.budget.schedule(config, self.plan.trainings[name].timing["step_seconds"])
+                step_seconds = self.plan.trainings[name].timing.get("step_seconds", 0.0)
+                schedule = self.request.budget.schedule(config, step_seconds)
                 mirrors = sorted({row.mirror for row in self.rows if self.folders[row.name] == name})
                 folder = Folder(self.plan.path(name) / f"seed{seed}")
                 settled = configs.validate(configs.override(config, schedule | {"seed": seed}))
+                plan.require_planned(folder, settled, self.request.budget, jobs.dataset(config).fingerprint)
                 found[name, seed] = jobs.Job(settled, folder, mirrors, self.final, self.held_out)
         return found
 
@@ -120,18 +138,19 @@ class Study:
         width = max(map(len, self.configs))
         for name in self.configs:
             steps = self.jobs[name, self.request.seeds[0]].config.train.steps
-            milliseconds = 1000 * self.plan.trainings[name].timing["step_seconds"]
             left = [cost.seconds for (folder, _), cost in costs.items() if folder == name]
-            print(
-                f"{name:{width}}  {steps:>9,} steps of {milliseconds:8,.1f} ms  "
-                f"{len(left)} of {len(self.request.seeds)} runs to do, {results.duration(sum(left, 0.0))}"
-            )
+            if seconds := self.plan.trainings[name].timing.get("step_seconds"):
+                print(
+                    f"{name:{width}}  {steps:>9,} steps of {1000 * seconds:8,.1f} ms  "
+                    f"{len(left)} of {len(self.request.seeds)} runs to do, {results.duration(sum(left, 0.0))}"
+                )
         cost, free = estimate.total([*costs.values()], workers.count()), float(shutil.disk_usage(self.request.out).free)
         needed = cost.kept_bytes + cost.working_bytes
+        how_long = f": about {results.duration(cost.seconds)} plus starting and compiling," if cost.seconds > 0 else ""
         print(
-            f"{len(costs)} of {len(self.jobs)} runs to do: about {results.duration(cost.seconds)} on "
-            f"{workers.count()} × {jax.devices()[0].device_kind}, plus starting and compiling. They will keep about "
-            f"{estimate.size(cost.kept_bytes)}, and need {estimate.size(needed)} of the {estimate.size(free)} free.",
+            f"{len(costs)} of {len(self.jobs)} runs to do{how_long} on {workers.count()} × "
+            f"{jax.devices()[0].device_kind}. They will keep about {estimate.size(cost.kept_bytes)}, and need "
+            f"{estimate.size(needed)} of the {estimate.size(free)} free.",
             flush=True,
         )
         if needed > free:
@@ -150,7 +169,8 @@ class Study:
             elif record and not record["history"]:
                 lost.append(seed)
         changed = row.mirror or self.request.held_out or self.request.budget.minutes or self.request.final.samples
-        return Results(row.name, row.mirror, finished, lost, None if changed else paper.scores(row.config))
+        published = None if changed else paper.scores(row.config)
+        return Results(row.name, row.mirror, finished, lost, published, configs.flatten(row.config))
 
     def write_up(self) -> str:
         """Writes the tables and pictures of the runs finished so far, and returns the Markdown."""
@@ -179,9 +199,10 @@ class Study:
     def work(self) -> None:
         left = {f"{name} seed {seed}": job for (name, seed), job in self.jobs.items() if not job.is_done()}
         tasks = [self._task(label, job.complete) for label, job in left.items()]
-        reported = time.monotonic()
+        began = reported = time.monotonic()
         for done, (task, _) in enumerate(workers.run(tasks), 1):
-            print(f"{task.label}: finished ({done} of {len(tasks)})", file=sys.stderr)
+            to_go = results.duration((time.monotonic() - began) * (len(tasks) / done - 1))
+            print(f"{task.label}: finished ({done} of {len(tasks)}, about {to_go} to go)", file=sys.stderr)
             if done < len(tasks) and time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
                 self.write_up()
                 reported = time.monotonic()
@@ -192,8 +213,9 @@ def reproduce(request: Request, dry_run: bool = False) -> None:
     config = rows.distinct(request.tables)[0].config
     listing.refuse_inside(request.out, config.data.source)
     with _claimed(request.out):
-        study = Study(request, sources.load(config.data.source, config.model.size, config.data.synthetic_count))
-        study.measure()
+        jobs.forget()
+        study = Study(request, jobs.dataset(config))
+        study.measure(dry_run)
         study.announce()
         if not dry_run:
             study.work()

@@ -2,11 +2,12 @@
 
 import csv
 import io
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from sp_batik_jax.metrics import report
-from sp_batik_jax.reproduce import paper, results
+from sp_batik_jax.reproduce import claims, paper, results
 from sp_batik_jax.reproduce.results import Finished, Results
 
 _COLUMNS = {name: (metric.label, metric.digits) for name, metric in report.METRICS.items()} | {
@@ -105,9 +106,28 @@ def _section(title: str, rows: Sequence[Results], pictures: Sequence[str]) -> It
     yield from (f"![{picture}]({picture})" for picture in pictures)
 
 
+def _claim_cells(comparison: claims.Comparison) -> Iterator[str]:
+    def against(figures: tuple[float, float]) -> str:
+        return " against ".join(f"{x:,.{comparison.measure.digits}f}" if math.isfinite(x) else "never" for x in figures)
+
+    yield from (f"`{comparison.row}`", f"`{comparison.rival}`", against(comparison.means))
+    yield "; ".join(f"{seed}: {against(figures)}" for seed, figures in comparison.by_seed.items())
+    yield from ("yes" if answer else "no" for answer in (comparison.held, comparison.unanimous))
+
+
+def _claims(rows: Sequence[Results]) -> Iterator[str]:
+    if found := claims.comparisons(rows):
+        yield "## The paper's claims"
+        yield "A comparison holds if the row beats its rival in the mean over the seeds. A tie does not count."
+    for claim, each in found.items():
+        yield f"**{claim}: {claims.verdict(each)}.**"
+        header = ["row", "rival", f"mean {each[0].measure.label}", "by seed", "held", "seeds agree"]
+        yield _markdown_table(header, ([*_claim_cells(comparison)] for comparison in each))
+
+
 def markdown(tables: Mapping[str, Sequence[Results]], pictures: Mapping[str, Sequence[str]], summary: str) -> str:
-    rows = [row for each in tables.values() for row in each]
-    blocks = ["# Results", summary]
+    rows = list({row.name: row for each in tables.values() for row in each}.values())
+    blocks = ["# Results", summary, *_claims(rows)]
     for title, each in tables.items():
         blocks += _section(title, each, pictures.get(title, ()))
     if run := next((run for row in rows for run in row.runs), None):

@@ -40,6 +40,26 @@ def test_a_rows_own_settings_win_and_its_name_stays_plain_text():
     assert rows.parse("quickstart", {}).config.eval.metrics == ("fid",)
 
 
+def test_a_sweep_gives_every_combination_and_leaves_a_rows_own_setting():
+    sweeps = ["train.diffaug=[color,cutout],[]", "spe.flips=np,[hv,np]"]
+    found = rows.distinct(rows.tables("spe_hv", ["off: spe_hv spe.flips="], {}, sweeps))
+    swept = [(diffaug, flips) for diffaug in (("color", "cutout"), ()) for flips in ("np", "[hv,np]")]
+    own = [(("color", "cutout"), ""), ((), "")]
+    assert [(row.config.train.diffaug, row.config.spe.flips) for row in found] == swept + own
+    assert [row.name for row in found[3:5]] == [
+        "spe_hv train.diffaug= spe.flips=hv,np",
+        "off train.diffaug=color,cutout",
+    ]
+
+
+def test_small_forms_by_flag_or_by_row():
+    small = rows.distinct(rows.tables(rows.PAPER, ["mine: eattn32:small", "spe_np:small"], {}, form="small"))
+    assert {row.config.model.size for row in small} == {32}
+    assert [row.name for row in small[-3:]] == ["eattn32_no_spe", "mine", "spe_np small"]
+    outline = plan.outline(small, [0, 1], plan.Budget())
+    assert "15 × 2 runs" in outline and "shares the runs of eattn32" in outline
+
+
 def test_the_papers_scores_need_the_papers_model_data_and_steps():
     assert paper.scores(configs.load("eattn32", {"train.checkpoint_every": 5000}))["recall"] == 0.204
     assert paper.scores(configs.load("eattn32", {"spe.flips": ""})) == {"fid": 127.06}

@@ -9,6 +9,7 @@ import pytest
 from sp_batik_jax import images, sampling
 from sp_batik_jax.errors import Diverged
 from sp_batik_jax.reproduce import jobs
+from sp_batik_jax.runs import Run
 from sp_batik_jax.training import loop
 
 TIMING = {"step_seconds": 1.0, "generator_bytes": 1e3, "state_bytes": 5e3}
@@ -53,7 +54,7 @@ def test_whole_at_toy_size_through_an_interruption(cli, arguments, out, tiny_run
     with pytest.raises(SystemExit, match="130"):
         cli(*command)
     printed = cli(*command)
-    assert trained == [0, 1, 1] and "2 of 2 runs to do: about" in printed and "1 of 2 runs to do: about" in printed
+    assert trained == [0, 1, 1] and "2 of 2 runs to do on" in printed and "1 of 2 runs to do on" in printed
     assert (out / "results.md").read_text(encoding="utf-8") in printed
 
     assert [each.name for each in (out / "runs").iterdir()] == ["quickstart"]
@@ -79,10 +80,49 @@ def test_whole_at_toy_size_through_an_interruption(cli, arguments, out, tiny_run
         cli(*command, "--steps=9")
 
 
+def test_small_runs_copied_from_two_folders_are_only_written_up(cli, arguments, out, tiny_run, tmp_path, monkeypatch):
+    """Training is replaced by a copy of one run, with a history in which SPE wins."""
+
+    def copy(config, workdir, **_):
+        shutil.copytree(tiny_run, workdir)
+        (workdir / "run.json").write_text(json.dumps(Run(tiny_run).record() | {"config": config.to_dict()}))
+        fids = {3: 5.0 if config.spe.flips else 9.0, 6: 7.0}
+        for step, fid in fids.items():
+            Run(workdir).add_score({"step": step, "seconds": float(step), "fid": fid, "samples": config.eval.samples})
+
+    asked = []
+    monkeypatch.setattr(loop, "train", copy)
+    monkeypatch.setattr(jobs, "time_training", lambda _, at_least: asked.append(at_least) or TIMING)
+    command = [*arguments, "--small", "--rows=baseline,spe_hv", "--final-samples=12"]
+    for seed in (0, 1):
+        cli(*command, f"--seeds={seed}", f"--out={tmp_path / str(seed)}")
+        shutil.copytree(tmp_path / str(seed) / "runs", out / "runs", dirs_exist_ok=True)
+    assert asked == [0.0] * 4  # checked, but not compiled
+
+    for module, name in ((loop, "train"), (jobs, "time_training"), (jobs, "time_extractor"), (jobs, "_score")):
+        monkeypatch.delattr(module, name)
+    printed = cli(*command)
+    assert "4 of 4 runs are finished" in printed and "scored on 100 samples" in printed and "vgg16" not in printed
+    assert "**SPE speeds training: held (1 of 1 comparisons; every seed agrees).**" in printed
+
+    shutil.copyfile(out / "runs/baseline/seed1/training.json", out / "runs/spe_hv/seed0/training.json")
+    with pytest.raises(SystemExit, match=r"seed0 was trained with config.spe.flips '' \(now 'hv'\).* seed 1 \(now 0\)"):
+        cli(*command)
+
+
+def test_a_dry_run_lists_its_plan_first_and_times_each_program_once(cli, arguments, capsys, monkeypatch):
+    before = []
+    monkeypatch.setattr(jobs, "time_training", lambda *_: before.append(capsys.readouterr().out) or TIMING)
+    sweeps = ["--sweep=spe.weight=0,1,10", "--sweep=train.learning_rate=1e-3,1e-4"]
+    printed = cli(*arguments, "--rows=spe_hv", *sweeps, "--seeds=0", "--dry-run")
+    assert "6 × 1 runs" in before[0] and "spe_hv spe.weight=10 train.learning_rate=1e-4" in before[0]
+    assert len(before) == 2 and printed.count("steps of  1,000.0 ms") == 6 and "6 of 6 runs to do: about" in printed
+
+
 def test_equal_time_gives_a_slower_row_fewer_steps_and_resuming_keeps_them(cli, arguments, monkeypatch):
     def steps():
         printed = cli(*arguments, "--row=slow: quickstart train.batch_size=8", "--minutes=2", "--dry-run")
-        return [line.split()[:2] for line in printed.splitlines()[:2]]
+        return [line.split()[:2] for line in printed.splitlines() if " steps of " in line]
 
     monkeypatch.setattr(jobs, "time_training", lambda config, _: TIMING | {"step_seconds": config.train.batch_size / 8})
     assert steps() == [["quickstart", "240"], ["slow", "120"]]
@@ -93,6 +133,7 @@ def test_equal_time_gives_a_slower_row_fewer_steps_and_resuming_keeps_them(cli, 
 def test_a_diverged_run_is_reported_and_holds_up_no_other(cli, arguments, tiny_run, untimed, monkeypatch):
     def diverge(config, workdir):
         shutil.copytree(tiny_run, workdir)
+        (workdir / "run.json").write_text(json.dumps(Run(tiny_run).record() | {"config": config.to_dict()}))
         if config.seed:
             (workdir / "scores.jsonl").write_text('{"step": 3, "seconds": 1.0, "fid": 9.0, "samples": 16}\n')
         raise Diverged
@@ -147,6 +188,8 @@ def test_a_folder_in_use_is_left_alone(cli, arguments, out):
         (["--row=baseline model.size=64"], "could not be compared"),
         (["--row=quickstart: baseline"], "Two different rows"),
         (["--config.seed=3"], "--seeds"),
+        (["--sweep=spe.weight"], "Can't sweep"),
+        (["--sweep=spe.weight=1,ten"], "spe.weight"),
         (["--minutes=nan"], "--minutes can't be"),
         (["--minutes=1", "--config.train.steps=5"], "one or the other"),
         (["--held-out=10"], "share of the designs"),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sp_batik_jax.reproduce import results, tables
+from sp_batik_jax.reproduce import claims, plots, results, tables
 from sp_batik_jax.reproduce.results import Finished, Results
 
 FACTS = {"samples": 9, "reals": 9, "size": 32, "k": 5, "seed": 0, "mirror": "", "extractors": {"fid": "some weights"}}
@@ -37,6 +37,36 @@ def test_times_to_reach_use_every_seed(found):
     slow, fast, _ = found["Rows"]
     assert [results.seconds_to_reach(fast, fid) for fid in (50.0, 49.0, 29.0)] == [100, 200, None]
     assert results.seconds_to_reach(slow, results.fid_by(slow)) == 400
+
+
+def row(name, flips, runs, attention="none", weight=1.0):
+    return Results(name, "", runs, settings={"attention.kind": attention, "spe.flips": flips, "spe.weight": weight})
+
+
+def test_each_claim_is_judged_from_the_rows_that_differ_only_in_spe():
+    rows = [
+        row("baseline", "", [run(0, [90, 50], 0.1), run(1, [80, 60], 0.3)]),
+        row("hv", "hv", [run(0, [50, 40], 0.1), run(1, [55, 45], 0.2)]),
+        row("np", "np", [run(0, [70, 30], 0.0), run(1, [90, 70], 0.1)]),
+        row("san", "hv", [run(0, [20], 0.0), run(1, [20], 0.0)], "san"),
+        row("san off", "hv", [run(1, [30], 0.0)], "san", weight=0.0),
+        row("unpaired", "hv", [run(0, [1], 1.0)], "efficient"),
+    ]
+    assert {claim: claims.verdict(each) for claim, each in claims.comparisons(rows).items()} == {
+        "SPE lowers FID": "held (2 of 2 comparisons; the seeds disagree in 1)",
+        "SPE raises recall": "did not hold (0 of 2 comparisons; every seed agrees)",
+        "Of the sets of flips, hv does best": "held (1 of 1 comparisons; the seeds disagree in 1)",
+        "SPE speeds training": "held only in part (1 of 2 comparisons; every seed agrees)",
+        "SPE helps every attention model": "held (1 of 1 comparisons; there is only one seed)",
+    }
+    text = tables.markdown({"Rows": rows}, {}, "")
+    assert (
+        "| `np` | `baseline` | 50.00 against 55.00 | 0: 30.00 against 50.00; 1: 70.00 against 60.00 | yes | no |"
+        in text
+    )
+    assert "| `np` | `baseline` | never against 20 | 0: 20 against 20; 1: never against 20 | no | yes |" in text
+    assert [*claims.comparisons(rows[1:3])] == ["Of the sets of flips, hv does best"]
+    assert [len(panel) for panel in plots._panels(rows[:5])] == [3, 2] and len(plots._panels(rows)) == 1
 
 
 def test_the_papers_scores_come_with_the_caveat(found):
