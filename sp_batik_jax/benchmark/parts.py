@@ -1,4 +1,4 @@
-"""The measurements. Each compiles and warms up, then returns the function that times it: see workers.Job."""
+"""The measurements. Each compiles and warms up, then returns the function that times it: see waves.Job."""
 
 import contextlib
 import os
@@ -15,7 +15,7 @@ from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
 from sp_batik_jax import devices
-from sp_batik_jax.benchmark.workers import Measure, Result
+from sp_batik_jax.benchmark.waves import Measure, Result
 from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.pretrained import lpips
 from sp_batik_jax.pretrained.weights import Weights

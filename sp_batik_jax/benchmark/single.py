@@ -8,9 +8,9 @@ from importlib import metadata
 
 from ml_collections import ConfigDict
 
-from sp_batik_jax.benchmark import parts, workers
+from sp_batik_jax.benchmark import parts
 from sp_batik_jax.benchmark.parts import Setup
-from sp_batik_jax.benchmark.workers import FAILED, Job, Result
+from sp_batik_jax.benchmark.waves import FAILED, Job, Result, in_waves
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.interop import support
 
@@ -22,9 +22,7 @@ GPU_ONLY_BY_DEFAULT = ("tuned", "deterministic", "checkpoint")
 
 def describe_machine(config: ConfigDict) -> Result:
     """Asked of another process, so that this one never holds the GPU."""
-    found = workers.run([[Job("the machine", functools.partial(parts.machine, config.train.batch_size))]])[
-        "the machine"
-    ]
+    (found,) = in_waves([[Job("the machine", functools.partial(parts.machine, config.train.batch_size))]]).values()
     if FAILED in found:
         raise UserError(f"JAX does not start ({found[FAILED]}); check its installation.")
     installed = {each.name: each for each in metadata.distributions()}
@@ -98,7 +96,7 @@ def measure(setup: Setup, machine: Result, chosen: Collection[str]) -> Result:
             jobs = [job("cold", setup, empty), job("step", setup, empty), *jobs]
         elif "step" in chosen or "deterministic" in chosen:
             jobs = [job("step", setup), *jobs]
-        return summarise(setup, machine, workers.run([[each] for each in jobs]))
+        return summarise(setup, machine, in_waves([[each] for each in jobs]))
 
 
 def _rows(report: Result) -> Iterator[tuple[str, str]]:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sp_batik_jax import config as configs
-from sp_batik_jax.benchmark import single, workers
+from sp_batik_jax.benchmark import single
 from sp_batik_jax.benchmark.parts import Setup
-from sp_batik_jax.benchmark.workers import Job, Result
+from sp_batik_jax.benchmark.waves import Job, Result, in_waves
 
 HEADLINE = "eattn32"
 # Those that differ most from the headline come first, so that a time limit drops the least.
@@ -107,7 +107,7 @@ def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> R
 def measure(setup: Setup, machine: Result, overrides: Mapping[str, Any], at_once: int, seconds: float) -> Result:
     deadline = time.monotonic() + seconds
     with tempfile.TemporaryDirectory() as folder:
-        results = workers.run(plan(setup, machine, overrides, at_once, folder), deadline, reserve=setup.seconds + 1)
+        results = in_waves(plan(setup, machine, overrides, at_once, folder), deadline, reserve=setup.seconds + 1)
     return summarise(setup, machine, results)
 
 

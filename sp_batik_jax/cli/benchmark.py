@@ -47,6 +47,7 @@ def _check(args: argparse.Namespace) -> None:
 def run(args: argparse.Namespace) -> None:
     began = time.monotonic()
     from sp_batik_jax import config as configs
+    from sp_batik_jax import devices
     from sp_batik_jax.interop import support
 
     _check(args)
@@ -54,6 +55,7 @@ def run(args: argparse.Namespace) -> None:
     config = configs.load(args.config, overrides)
     if args.suite or {"eager", "tuned"} & set(args.parts or ()) - set(args.skip):
         support.require_twin(config)
+    devices.set_up()
 
     from sp_batik_jax.benchmark import parts, single, suite
     from sp_batik_jax.networks import build

@@ -84,6 +84,7 @@ def _check(args: argparse.Namespace, shared: dict[str, str], seeds: list[int]) -
 
 def run(args: argparse.Namespace) -> None:
     from sp_batik_jax import config as configs
+    from sp_batik_jax import devices
     from sp_batik_jax.reproduce import plan, rows
 
     for name, value in (_SMALL_DEFAULTS if args.small else _DEFAULTS).items():
@@ -104,6 +105,8 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"There is no metric {unknown[0]!r}; choose --final-metrics from {', '.join(configs.METRICS)}.")
     budget = plan.Budget(args.minutes or 0.0, args.evaluations or 0)
     print(plan.outline(rows.distinct(tables), seeds, budget), flush=True)
+
+    devices.set_up(training=True)
 
     from sp_batik_jax.reproduce import jobs, study  # only now, since these load JAX
 

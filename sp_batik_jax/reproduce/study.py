@@ -6,7 +6,7 @@ import functools
 import shutil
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,11 +14,11 @@ import filelock
 import jax
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import devices, files
+from sp_batik_jax import files
 from sp_batik_jax.data import listing, sources
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.metrics import evaluation
-from sp_batik_jax.reproduce import estimate, jobs, paper, plan, plots, results, rows, split, tables, workers
+from sp_batik_jax.reproduce import dispatch, estimate, jobs, paper, plan, plots, results, rows, split, tables
 from sp_batik_jax.reproduce.results import Finished, Folder, Results
 from sp_batik_jax.reproduce.rows import Row
 
@@ -53,6 +53,7 @@ def _claimed(out: Path) -> Iterator[None]:
 class Study:
     def __init__(self, request: Request, dataset: sources.Dataset) -> None:
         self.request, self.rows, self.plan = request, rows.distinct(request.tables), plan.Plan(request.out)
+        self.logs = request.out / "logs"
         held = split.held_out(dataset, request.held_out) if request.held_out else None
         self.reals = len(dataset.names) - (0 if held is None else int(held.sum()))
         first = self.rows[0].config
@@ -72,19 +73,13 @@ class Study:
             fields["data.source"] = str(training)
         self.configs = {self.folders[row.name]: configs.override(row.config, fields) for row in self.rows}
 
-    def _task(self, label: str, work: Callable[[], object]) -> workers.Task:
-        return workers.Task(label, work, self.request.out / "logs" / f"{label.replace(' ', '-')}.txt")
-
     def _measure_extractors(self) -> None:
         first = next(iter(self.configs.values()))
         every = (self.final, *(config.eval for config in self.configs.values()))
-        networks = {name for each in every for name in evaluation.networks(each).values()}
-        names = {f"timing {name}": name for name in sorted(networks - self.plan.image_seconds.keys())}
-        tasks = [
-            self._task(label, functools.partial(jobs.time_extractor, first, each)) for label, each in names.items()
-        ]
-        for task, seconds in workers.run(tasks):
-            self.plan.image_seconds[names[task.label]] = seconds
+        names = {name for each in every for name in evaluation.networks(each).values()} - {*self.plan.image_seconds}
+        tasks = {f"timing {name}": functools.partial(jobs.time_extractor, first, name) for name in sorted(names)}
+        for label, seconds in dispatch.run(tasks, self.logs):
+            self.plan.image_seconds[label.removeprefix("timing ")] = seconds
             self.plan.save()
 
     def _measure_steps(self, names: Iterable[str], timed: bool) -> None:
@@ -96,12 +91,12 @@ class Study:
             if ("step_seconds" if timed else "state_bytes") not in self.plan.trainings[name].timing:
                 alike[plan.program(self.configs[name])].append(name)
         groups = {f"{'timing' if timed else 'checking'} {each[0]} steps": each for each in alike.values()}
-        tasks = [
-            self._task(label, functools.partial(jobs.time_training, self.configs[each[0]], at_least))
+        tasks = {
+            label: functools.partial(jobs.time_training, self.configs[each[0]], at_least)
             for label, each in groups.items()
-        ]
-        for task, timing in workers.run(tasks):
-            for name in groups[task.label]:
+        }
+        for label, timing in dispatch.run(tasks, self.logs):
+            for name in groups[label]:
                 self.plan.trainings[name].timing = timing
             self.plan.save()
 
@@ -144,11 +139,14 @@ class Study:
                     f"{name:{width}}  {steps:>9,} steps of {1000 * seconds:8,.1f} ms  "
                     f"{len(left)} of {len(self.request.seeds)} runs to do, {results.duration(sum(left, 0.0))}"
                 )
-        cost, free = estimate.total([*costs.values()], workers.count()), float(shutil.disk_usage(self.request.out).free)
+        cost, free = (
+            estimate.total([*costs.values()], dispatch.count()),
+            float(shutil.disk_usage(self.request.out).free),
+        )
         needed = cost.kept_bytes + cost.working_bytes
         how_long = f": about {results.duration(cost.seconds)} plus starting and compiling," if cost.seconds > 0 else ""
         print(
-            f"{len(costs)} of {len(self.jobs)} runs to do{how_long} on {workers.count()} × "
+            f"{len(costs)} of {len(self.jobs)} runs to do{how_long} on {dispatch.count()} × "
             f"{jax.devices()[0].device_kind}. They will keep about {estimate.size(cost.kept_bytes)}, and need "
             f"{estimate.size(needed)} of the {estimate.size(free)} free.",
             flush=True,
@@ -197,19 +195,17 @@ class Study:
         return text
 
     def work(self) -> None:
-        left = {f"{name} seed {seed}": job for (name, seed), job in self.jobs.items() if not job.is_done()}
-        tasks = [self._task(label, job.complete) for label, job in left.items()]
+        tasks = {f"{name} seed {seed}": job.complete for (name, seed), job in self.jobs.items() if not job.is_done()}
         began = reported = time.monotonic()
-        for done, (task, _) in enumerate(workers.run(tasks), 1):
+        for done, (label, _) in enumerate(dispatch.run(tasks, self.logs), 1):
             to_go = results.duration((time.monotonic() - began) * (len(tasks) / done - 1))
-            print(f"{task.label}: finished ({done} of {len(tasks)}, about {to_go} to go)", file=sys.stderr)
+            print(f"{label}: finished ({done} of {len(tasks)}, about {to_go} to go)", file=sys.stderr)
             if done < len(tasks) and time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
                 self.write_up()
                 reported = time.monotonic()
 
 
 def reproduce(request: Request, dry_run: bool = False) -> None:
-    devices.set_up()
     config = rows.distinct(request.tables)[0].config
     listing.refuse_inside(request.out, config.data.source)
     with _claimed(request.out):

@@ -1,4 +1,4 @@
-"""What the workers in test_workers.py run. Their processes import it by name."""
+"""What the workers in test_waves.py run. Their processes import it by name."""
 
 import functools
 import os

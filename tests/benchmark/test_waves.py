@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from sp_batik_jax.benchmark import workers
-from sp_batik_jax.benchmark.workers import Job
+from sp_batik_jax.benchmark.waves import Job, in_waves
 from sp_batik_jax.errors import UserError
 
 
@@ -19,7 +18,7 @@ def jobs(monkeypatch):
 
 
 def test_a_wave_measures_one_at_a_time_once_all_are_ready(jobs):
-    a, b = workers.run([[Job("a", jobs.stamps, {"TEST_COLOUR": "soga"}), Job("b", jobs.stamps)]]).values()
+    a, b = in_waves([[Job("a", jobs.stamps, {"TEST_COLOUR": "soga"}), Job("b", jobs.stamps)]]).values()
     assert max(a["ready"], b["ready"]) <= a["start"] < a["end"] <= b["start"]
     assert (a["colour"], b["colour"], os.environ.get("TEST_COLOUR")) == ("soga", None, None)
 
@@ -28,7 +27,7 @@ def test_a_failure_is_named_and_spares_the_others(jobs):
     refuses, breaks = (
         functools.partial(jobs.raises, error) for error in (UserError("No weights."), ValueError("a\nb"))
     )
-    results = workers.run(
+    results = in_waves(
         [[Job("refuses", refuses), Job("breaks", breaks), Job("dies", jobs.dies), Job("works", jobs.stamps)]]
     )
     assert results["refuses"] == {"failed": "No weights."}
@@ -38,6 +37,6 @@ def test_a_failure_is_named_and_spares_the_others(jobs):
 
 
 def test_the_deadline_ends_everything(jobs):
-    results = workers.run([[Job("hangs", jobs.hangs)], [Job("later", jobs.stamps)]], deadline=time.monotonic() + 0.5)
+    results = in_waves([[Job("hangs", jobs.hangs)], [Job("later", jobs.stamps)]], deadline=time.monotonic() + 0.5)
     assert results == {"hangs": {"failed": "out of time"}, "later": {"failed": "out of time"}}
     assert not multiprocessing.active_children()

@@ -1,4 +1,5 @@
 import functools
+import multiprocessing
 import os
 import time
 
@@ -7,7 +8,7 @@ import pytest
 
 from sp_batik_jax import symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.reproduce import workers
+from sp_batik_jax.reproduce import dispatch
 
 
 @pytest.mark.parametrize(
@@ -15,8 +16,8 @@ from sp_batik_jax.reproduce import workers
     [(functools.partial(symmetry.group, "p6"), "no symmetry group"), (functools.partial(os._exit, 9), "unexpectedly")],
 )
 def test_a_refusal_or_a_death_stops_the_other_workers(work, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(workers, "count", lambda: 2)
+    monkeypatch.setattr(dispatch, "count", lambda: 2)
     monkeypatch.setattr(jax, "local_devices", lambda: jax.devices()[:1] * 2)
-    endless = workers.Task("endless", functools.partial(time.sleep, 10**6), tmp_path / "endless.txt")
     with pytest.raises(UserError, match=message):
-        list(workers.run([endless, workers.Task("failing", work, tmp_path / "failing.txt")]))
+        list(dispatch.run({"endless": functools.partial(time.sleep, 10**6), "failing": work}, tmp_path))
+    assert not multiprocessing.active_children()
