@@ -7,7 +7,7 @@ import numpy as np
 
 from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import flatten, layouts, palettes, resampling, tiles
+from sp_batik_jax.patterns import films, flatten, layouts, palettes, resampling, tiles
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.symmetry import detection
 
@@ -102,17 +102,13 @@ def separation(tile: Tile, ink: int) -> Tile:
     return Tile(np.dstack([film] * 3), tile.recipe.then("separate", ink=ink))
 
 
-def separation_paths(path: Path, inks: palettes.Inks) -> list[Path]:
-    """Names beside `path` that give each separation's number and colour, as in tile-1-24160e.png."""
-    return [path.with_stem(f"{path.stem}-{number}-{ink[1:]}") for number, ink in enumerate(palettes.hexes(inks), 1)]
-
-
 def write(tile: Tile, path: tiles.FilePath, separations: bool = False, overwrite: bool = False) -> list[Path]:
     """Writes a tile, and if asked one separation for each of its colours. Returns the paths."""
     path = tiles.require_suffix(path, ".png")
     contents = {path: tile.png()}
     if separations:
-        names = separation_paths(path, inks_of(tile)[0])
+        names = films.paths(path, inks_of(tile)[0])
         contents |= {name: separation(tile, ink).png() for ink, name in enumerate(names)}
-    files.write_new(contents, overwrite)
+    with films.replacing(path, tile.recipe, overwrite):
+        files.write_new(contents, overwrite)
     return list(contents)

@@ -62,13 +62,14 @@ def sheet(model: Any, drawn: Sequence[Tile], columns: int | None = None) -> Tile
     return Tile(images.sheet(small, columns and min(columns, len(small))), recipe)
 
 
-def _refuse_other(path: Path, recipe: recipes.Recipe) -> None:
-    """Refuses to replace a file, unless it is what this recipe made and has not been edited."""
-    try:
-        same = path.is_file() and tiles.read(path).recipe.makes_same_as(recipe)
-    except UserError:
-        same = False
-    files.refuse_existing(path, overwrite=same)
+def _remove_outdated_sheets(folder: Path, plan: dict[Path, recipes.Recipe]) -> None:
+    """Removes each sheet of ours that shows a tile which has now been replaced."""
+    for path in folder.glob(f"{SHEET_PREFIX}-*.png"):
+        if old := tiles.untouched_recipe(path):
+            for design in old.steps[0].get("designs", []):
+                new = plan.get(folder / f"{designs.name(design)}.png")
+                if new and not new.makes_same_as(recipes.Recipe((), old.model).then("draw", design=design)):
+                    path.unlink(missing_ok=True)
 
 
 def write(
@@ -78,16 +79,17 @@ def write(
 
     Nothing is written if any of them would replace a different file.
     """
+    folder = files.expanded(folder)
     named = {designs.name(design): design for design in wanted}
-    plan = {Path(folder, f"{name}.png"): recipes.start(model, "draw", design=each) for name, each in named.items()}
+    plan = {folder / f"{name}.png": recipes.start(model, "draw", design=each) for name, each in named.items()}
     shown = list(named)[:SHEET_TILES]
     if len(shown) > 1:
         recipe = recipes.start(model, "sheet", designs=[named[name] for name in shown], columns=columns)
         selection = zlib.crc32(" ".join(shown).encode()) % 16**4  # so that each set has its own sheet
-        plan[Path(folder, f"{SHEET_PREFIX}-{shown[0]}-{selection:04x}.png")] = recipe
-    if not overwrite:
-        for path, recipe in plan.items():
-            _refuse_other(path, recipe)
+        plan[folder / f"{SHEET_PREFIX}-{shown[0]}-{selection:04x}.png"] = recipe
+    for path, recipe in plan.items():
+        old = None if overwrite else tiles.untouched_recipe(path)
+        files.refuse_existing(path, overwrite or bool(old and old.makes_same_as(recipe)))
     kept: list[Tile] = []
     drawn = tqdm(draw(model, list(named.values())), total=len(named), unit="tile", delay=2, leave=False, disable=None)
     for tile, path in zip(drawn, plan, strict=False):
@@ -96,4 +98,5 @@ def write(
             kept.append(tile)
     if len(kept) > 1:
         sheet(model, kept, columns).save(list(plan)[-1], overwrite=True)
+    _remove_outdated_sheets(folder, plan)
     return list(plan)

@@ -28,9 +28,12 @@ class Recipe:
     pixels: str = ""
 
     def makes_same_as(self, other: "Recipe") -> bool:
-        """Whether the steps and the weights are the same, wherever the model was kept."""
-        mine, theirs = ((recipe.model or {}).get("fingerprint") for recipe in (self, other))
-        return self.steps == other.steps and mine == theirs
+        """Whether the steps and the weights are the same, wherever the model or the image was kept."""
+        mine, theirs = (
+            ([step | {"path": ""} for step in each.steps], (each.model or {}).get("fingerprint"))
+            for each in (self, other)
+        )
+        return mine == theirs
 
     def then(self, action: str, **settings: Any) -> "Recipe":
         return Recipe((*self.steps, {"do": action, **settings}), self.model)

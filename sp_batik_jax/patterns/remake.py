@@ -82,7 +82,7 @@ def _follow(recipe: recipes.Recipe, file: Path, out: Path, source: FilePath | No
             repeat.write(tile, out, repeat.Print(**settings), overwrite=overwrite, ink=ink)
             return None
         tile = _TILE_STEPS[action](tile, **settings)  # type: ignore[operator]
-    tile.save(out, overwrite)
+    colour.write(tile, out, overwrite=overwrite)
     return tile
 
 

@@ -11,7 +11,7 @@ import pyvips
 
 from sp_batik_jax import files, symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import colour, layouts, lengths, recipes, resampling, tiles
+from sp_batik_jax.patterns import colour, films, layouts, lengths, recipes, resampling, tiles
 from sp_batik_jax.patterns.tiles import Tile
 
 TILE_SIZE = "10cm"
@@ -116,7 +116,7 @@ def write(
     shape = settings.tile_shape(tile)
     plan = {path: ink}
     if separations:
-        plan |= {name: index for index, name in enumerate(colour.separation_paths(path, colour.inks_of(tile)[0]))}
+        plan |= {name: index for index, name in enumerate(films.paths(path, colour.inks_of(tile)[0]))}
     for name in plan:
         files.refuse_existing(name, overwrite)
 
@@ -127,9 +127,9 @@ def write(
         whole = enlarged.maplut(_wrapped(inks[None]))
     else:
         enlarged = whole = _wrapped(resampling.smooth(tile.pixels, settings.layout, shape))
-    with contextlib.ExitStack() as unfinished:
+    recipe = functools.partial(tile.recipe.then, "repeat", **dataclasses.asdict(settings))
+    with films.replacing(path, recipe(ink=ink), overwrite), contextlib.ExitStack() as unfinished:
         for name, index in plan.items():
-            recipe = tile.recipe.then("repeat", **dataclasses.asdict(settings), ink=index)
             image = whole if index is None else enlarged != index
-            _save(image, settings, recipe, unfinished.enter_context(files.atomic(name)))
+            _save(image, settings, recipe(ink=index), unfinished.enter_context(files.atomic(name)))
     return list(plan)

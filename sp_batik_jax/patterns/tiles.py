@@ -1,5 +1,6 @@
 """A tile: pixels together with the recipe that made them."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -70,3 +71,12 @@ def read(path: FilePath) -> Tile:
     plain = from_pixels(images.read(path), recipes.portable(path))
     recipe = recipes.read(path)
     return Tile(plain.pixels, recipe) if recipe and recipe.pixels == plain.recipe.steps[0]["pixels"] else plain
+
+
+def untouched_recipe(path: Path) -> recipes.Recipe | None:
+    """The recipe of a file that we wrote, unless its pixels are known to have been edited since."""
+    with contextlib.suppress(UserError):
+        recipe = recipes.read(path) if path.is_file() else None
+        if recipe and (not recipe.pixels or recipe.pixels == digest(images.decode(path))):
+            return recipe
+    return None

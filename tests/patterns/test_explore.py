@@ -72,6 +72,12 @@ def test_repeating_a_command_is_harmless_but_other_work_is_kept(cli, tiny_run, t
     assert tiles.read(tmp_path / "seed0001.png").design == designs.seed(1, 0.5)
 
 
+def test_a_sheet_goes_when_a_tile_on_it_is_replaced(model, tmp_path):
+    outdated, other = (explore.write(model, [designs.seed(n), designs.seed(n + 1)], tmp_path)[-1] for n in (0, 2))
+    new = explore.write(model, [designs.seed(1, 0.5), designs.seed(2)], tmp_path, overwrite=True)[-1]
+    assert set(tmp_path.glob("contact-*")) == {other, new} and not outdated.exists()
+
+
 def test_a_retouched_tile_is_not_drawn_over(model, tmp_path):
     (path,) = explore.write(model, [designs.seed(0)], tmp_path)
     path.write_bytes(images.encode_png(255 - images.read(path), Image.open(path).text))
