@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import pyvips
 from PIL import GifImagePlugin
 
+from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
 
 KEY = "sp-batik-recipe"
@@ -72,7 +73,8 @@ def _texts(path: Path) -> list[str]:
     try:
         if path.suffix.lower() == ".svg":
             return list(ElementTree.parse(path).getroot().itertext())
-        header = pyvips.Image.new_from_source(pyvips.Source.new_from_file(os.fsencode(path)), "")
+        source = pyvips.Source.new_from_file(os.fsencode(path))
+        header = images.interruptible(lambda: pyvips.Image.new_from_source(source, ""))
         fields, loader = header.get_fields(), header.get("vips-loader")
         if loader.startswith("gif"):  # libvips skips a GIF's comment
             with GifImagePlugin.GifImageFile(path) as gif:

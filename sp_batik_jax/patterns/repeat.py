@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyvips
 
-from sp_batik_jax import files, symmetry
+from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import colour, films, layouts, lengths, recipes, resampling, tiles
 from sp_batik_jax.patterns.tiles import Tile
@@ -80,14 +80,15 @@ def _save(image: pyvips.Image, settings: Print, recipe: recipes.Recipe, path: Pa
     options = {"bitdepth": 1} if film else {"profile": "srgb"}
     png = path.suffix.lower() == ".png"
     cloth.set_type(pyvips.GValue.refstr_type, recipes.PNG_FIELD if png else recipes.TIFF_FIELD, recipe.text())
+    if png:
+        save = functools.partial(cloth.pngsave_target, compression=3)
+    else:
+        big = cloth.width * cloth.height * cloth.bands > _CLASSIC_TIFF_BYTES
+        packing = {"compression": "deflate", "level": 3, "predictor": "none" if film else "horizontal"}
+        save = functools.partial(cloth.tiffsave_target, resunit="inch", bigtiff=big, **packing)
     try:
         target = pyvips.Target.new_to_file(os.fsencode(path))
-        if png:
-            cloth.pngsave_target(target, compression=3, **options)
-        else:
-            big = cloth.width * cloth.height * cloth.bands > _CLASSIC_TIFF_BYTES
-            packing = {"compression": "deflate", "level": 3, "predictor": "none" if film else "horizontal"}
-            cloth.tiffsave_target(target, resunit="inch", bigtiff=big, **packing, **options)
+        images.interruptible(lambda: save(target, **options), stop=lambda: cloth.set_kill(True))
     except pyvips.Error as error:
         raise UserError(f"Can't write to {path.parent}; check that it has free space and may be written to.") from error
 

@@ -1,6 +1,8 @@
 import io
+import signal
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -77,6 +79,25 @@ def test_a_file_is_replaced_only_when_asked(tile, tile_file):
     assert tile_file.read_bytes() == before
     repeat.write(tile, tile_file, repeat.Print("1x1cm"), overwrite=True)
     assert Image.open(tile_file).size == (118, 118)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends signals")
+@pytest.mark.parametrize(
+    ("stop", "suffix"), [(signal.SIGINT, ".png"), (signal.SIGINT, ".tif"), (signal.SIGTERM, ".tif")]
+)
+def test_an_interrupted_print_stops_at_once_and_leaves_the_old_file(spawn, tile_file, stop, suffix):
+    out = tile_file.with_name(f"cloth{suffix}")
+    out.write_bytes(b"old")
+    process = spawn("repeat", tile_file, "--size=3mx20m", "--overwrite", f"--out={out}")  # a minute's work or more
+    try:
+        while process.poll() is None and not any(path.stat().st_size for path in out.parent.glob(".partial-*")):
+            time.sleep(0.01)
+        process.send_signal(stop)
+        assert process.communicate(timeout=20) == ("", "")
+    finally:
+        process.kill()
+    assert process.returncode == 128 + stop
+    assert out.read_bytes() == b"old" and set(out.parent.iterdir()) == {out, tile_file}
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's resource limits")
