@@ -46,9 +46,16 @@ def add_layout(parser: argparse.ArgumentParser) -> None:
 
 
 def load_model(args: argparse.Namespace) -> Any:
+    """The model, after saying which step it is: unasked, that is the best-scored one, which may be long past."""
+    from sp_batik_jax.runs import Run
     from sp_batik_jax.sampling import load
 
-    return load(args.model, args.step)
+    model = load(args.model, args.step)
+    said = f"Drawing from step {model.step} of {args.model}"
+    if args.model.is_dir() and (run := Run(args.model)).best_step() == model.step < run.steps()[-1]:
+        said += f", which has the best score; --step=latest draws from step {run.steps()[-1]}"
+    print(said, file=sys.stderr)
+    return model
 
 
 def load_tile(args: argparse.Namespace, keep_size: bool = False) -> Any:

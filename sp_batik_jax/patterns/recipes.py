@@ -1,9 +1,10 @@
 """Recipes: the model and the steps that made a file, stored as JSON in its metadata."""
 
 import dataclasses
+import itertools
 import json
 import os
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 from xml.etree import ElementTree
 
@@ -39,17 +40,31 @@ class Recipe:
     def then(self, action: str, **settings: Any) -> "Recipe":
         return Recipe((*self.steps, {"do": action, **settings}), self.model)
 
+    def without_folders(self) -> "Recipe":
+        """The recipe to carry on into new files: the first release recorded some paths in full."""
+
+        def shortened(origin: dict[str, Any]) -> dict[str, Any]:
+            path = PureWindowsPath(str(origin.get("path")))  # which reads either system's
+            return origin | {"path": path.name} if path.anchor else origin
+
+        return Recipe(tuple(map(shortened, self.steps)), self.model and shortened(self.model), self.pixels)
+
     def text(self) -> str:
         return json.dumps({KEY: VERSION, **dataclasses.asdict(self)}, separators=(",", ":"))
 
 
 def portable(path: Path) -> str:
-    """A path without the user's name in it, since files go to clients and printers."""
-    path = path.resolve()
-    for base, prefix in ((Path.cwd().resolve(), Path()), (Path.home().resolve(), Path("~"))):
-        if path.is_relative_to(base) and not Path.home().resolve().parent.is_relative_to(base):
-            return (prefix / path.relative_to(base)).as_posix()
-    return path.as_posix()
+    """A path without the user's name in it, since files go to clients and printers.
+
+    It starts from the working folder or from ~. Any other folder's name might tell who the user is, so it is left out.
+    """
+    home = Path.home().resolve()
+    for place, (base, prefix) in itertools.product((path.absolute(), path.resolve()), ((Path.cwd(), ""), (home, "~"))):
+        if place.is_relative_to(base) and not home.parent.is_relative_to(base):
+            short = Path(prefix, place.relative_to(base))
+            if not {"..", Path.home().name} & set(short.parts):
+                return short.as_posix()
+    return "" if place.name == Path.home().name else place.name
 
 
 def start(model: Any, action: str, **settings: Any) -> Recipe:

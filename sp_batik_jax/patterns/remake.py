@@ -5,6 +5,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
+from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import animation, colour, explore, lengths, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.tiles import FilePath, Tile
@@ -13,9 +14,10 @@ _TILE_STEPS = {"reduce": colour.reduce, "recolour": colour.recolour, "separate":
 
 
 def recipe_of(path: FilePath) -> recipes.Recipe:
-    if not Path(path).is_file():
+    path = files.expanded(path)
+    if not path.is_file():
         raise UserError(f"There is no file {path}; give one that sp-batik-jax wrote.")
-    recipe = recipes.read(Path(path))
+    recipe = recipes.read(path)
     if recipe is None:
         raise UserError(f"{path} has no recipe; give the file as sp-batik-jax wrote it, since editors drop metadata.")
     return recipe
@@ -24,12 +26,14 @@ def recipe_of(path: FilePath) -> recipes.Recipe:
 def _find(recorded: str, file: Path, given: FilePath | None) -> Path:
     """The recorded path from here, or from any folder that holds the file, unless the user gave another."""
     if given is not None:
-        return Path(given)
+        return files.expanded(given)
     for base in (Path(), *file.resolve().parents):
         place = Path.home() / recorded[2:] if recorded.startswith("~/") else base / recorded
         if recorded and place.exists():
             return place
-    raise UserError(f"{file} was made from {recorded or 'memory'!r}, which isn't here; say where with --source.")
+    raise UserError(
+        f"{file} was made from {recorded or 'an unnamed source'!r}, which isn't here; say where with --source."
+    )
 
 
 def _model(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Any:
@@ -91,7 +95,7 @@ def remake(path: FilePath, out: FilePath, source: FilePath | None = None, overwr
 
     `source` is the run, exported model or image that the recipe starts from, if that has moved.
     """
-    path, out = Path(path), Path(out)
+    path, out = files.expanded(path), files.expanded(out)
     recipe = recipe_of(path)
     before = _checksum(path)
     try:

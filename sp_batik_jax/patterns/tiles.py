@@ -51,26 +51,33 @@ class Tile:
 
 
 def require_suffix(path: FilePath, *suffixes: str) -> Path:
-    path = Path(path)
+    path = files.expanded(path)
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise UserError(f"Can't write {path}; give a file name that ends in {' or '.join(suffixes)}.")
     return path
 
 
+def _require_size(name: str, height: int, width: int) -> None:
+    if not 2 <= min(height, width) <= max(height, width) <= MAX_SIDE:
+        raise UserError(f"{name} is {width}×{height} px; give one repeat, from 2 to {MAX_SIDE:,} px a side.")
+
+
 def from_pixels(pixels: images.Picture, name: str = "") -> Tile:
     """A tile that no model drew. Its recipe can only name it."""
-    if not 2 <= min(pixels.shape[:2]) <= max(pixels.shape[:2]) <= MAX_SIDE:
-        size = f"{pixels.shape[1]}×{pixels.shape[0]} px"
-        raise UserError(f"{name or 'The tile'} is {size}; give one repeat, from 2 to {MAX_SIDE:,} px a side.")
+    _require_size(name or "The tile", *pixels.shape[:2])
     return Tile(pixels, recipes.Recipe(()).then("read", path=name, pixels=digest(pixels)))
 
 
 def read(path: FilePath) -> Tile:
     """Any image as a tile. It keeps its recipe unless it has been edited, which the recipe could not redo."""
-    path = Path(path)
+    path = files.expanded(path)
+    with images.opened(path) as header:
+        _require_size(str(path), header.height, header.width)
     plain = from_pixels(images.read(path), recipes.portable(path))
     recipe = recipes.read(path)
-    return Tile(plain.pixels, recipe) if recipe and recipe.pixels == plain.recipe.steps[0]["pixels"] else plain
+    if recipe and recipe.pixels == plain.recipe.steps[0]["pixels"]:
+        return Tile(plain.pixels, recipe.without_folders())
+    return plain
 
 
 def untouched_recipe(path: Path) -> recipes.Recipe | None:

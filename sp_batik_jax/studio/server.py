@@ -1,12 +1,13 @@
 """Serving the studio on the loopback address."""
 
-import errno
 import logging
+import socket
 from pathlib import Path
 from typing import Any
 
 import waitress
 
+from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.studio import app, shelf
 
@@ -18,10 +19,10 @@ def create(model: Any, port: int = 0, favourites: Path | None = None) -> Any:
     if not 0 <= port <= 65535:
         raise UserError(f"There is no port {port}; give one from 1 to 65535, or 0 for any that is free.")
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page of tiles always queues
-    studio = app.create(shelf.Shelf(model, favourites or shelf.default_folder(model.path)))
+    studio = app.create(shelf.Shelf(model, files.expanded(favourites or shelf.default_folder(model.path))))
     try:
-        return waitress.create_server(studio, host=HOST, port=port, max_request_body_size=2**20, ident="")
+        # Left to bind, waitress would ask to reuse the address, which on Windows takes a port that is in use.
+        listener = socket.create_server((HOST, port))
     except OSError as error:
-        if error.errno != errno.EADDRINUSE:
-            raise
-        raise UserError(f"Port {port} is in use, perhaps by another studio; pass --port=0 for a free one.") from error
+        raise UserError(f"Port {port} is in use, perhaps by another studio, or barred; pass --port=0.") from error
+    return waitress.create_server(studio, sockets=[listener], max_request_body_size=2**20, ident="")

@@ -1,10 +1,14 @@
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
 from sp_batik_jax import images, sampling
+from sp_batik_jax.cli import main
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import animation, designs, explore, projection, tiles
+from sp_batik_jax.patterns import animation, colour, designs, explore, projection, remake, repeat, tiles, vector
+from sp_batik_jax.runs import Run
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +62,37 @@ def test_generate_writes_named_tiles_and_a_sheet(cli, model, tiny_run, tmp_path)
     expected = model.generate([0, 1, 2, 42], 0.7)
     assert np.array_equal([images.read(path) for path in written], expected)
     assert np.array_equal(images.read(sheet), images.sheet(expected))
+
+
+def test_the_step_is_named_and_so_is_a_later_one_than_the_best(tiny_run, tmp_path, capsys):
+    run = Run(shutil.copytree(tiny_run, tmp_path / "run", ignore=shutil.ignore_patterns("checkpoints")))
+
+    def said(*options):
+        main(["generate", str(run.path), "--seeds=0", "--overwrite", f"--out={tmp_path}", *options])
+        return capsys.readouterr().err.replace(str(run.path), "RUN")
+
+    assert said() == "Drawing from step 6 of RUN\n"
+    assert said("--step=3") == "Drawing from step 3 of RUN\n"
+    run.add_score({"step": 3, "fid": 1.0})
+    assert said() == "Drawing from step 3 of RUN, which has the best score; --step=latest draws from step 6\n"
+
+
+def test_the_library_expands_a_tilde(model, tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    monkeypatch.chdir(tmp_path)
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(home))
+    explore.write(model, [designs.seed(0)], "~")
+    tile = tiles.read("~/seed0000.png")
+    tile.save("~/saved.png")
+    colour.write(tile, "~/colour.png")
+    repeat.write(tile, "~/repeat.tif", repeat.Print("1x1cm", dpi=20))
+    vector.write(tile, "~/vector.svg")
+    animation.write(model, [0], "~/loop.gif", frames=2)
+    shutil.copytree(model.path, home / "run")
+    assert remake.remake("~/saved.png", "~/again.png", "~/run")
+    assert np.array_equal(images.read("~/again.png"), tile.pixels)
+    assert list(tmp_path.iterdir()) == [home] and len(list(home.iterdir())) == 8
 
 
 def test_repeating_a_command_is_harmless_but_other_work_is_kept(cli, tiny_run, tmp_path):
@@ -126,7 +161,7 @@ def test_projecting_a_wide_photo_of_a_seed_finds_that_seed(cli, model, tiny_run,
     out = tmp_path / "near.png"
     cli("project", tiny_run, tmp_path / "photo.png", "--distance=pixel", "--iterations=0", f"--out={out}")
     assert np.array_equal(images.read(out), target)
-    assert "identical" in cli("remake", out)
+    assert cli("remake", out, f"--source={tiny_run}").endswith(": identical\n")
 
 
 @pytest.mark.parametrize(

@@ -106,3 +106,21 @@ def test_paths_leave_out_the_users_name(tmp_path, monkeypatch):
     for folder, expected in ((home / "work", "~/runs/a"), (home, "runs/a"), (tmp_path, "~/runs/a")):
         monkeypatch.chdir(folder)
         assert recipes.portable(home / "runs/a") == expected
+    scratch = tmp_path / "scratch/sari/runs"
+    scratch.mkdir(parents=True)
+    for folder in (home, tmp_path, tmp_path / "scratch"):
+        monkeypatch.chdir(folder)
+        assert recipes.portable(scratch / "a") == "a"
+        assert recipes.portable(scratch.parent) == ""
+    monkeypatch.chdir(home / "work")
+    Path("linked").symlink_to(scratch)
+    assert recipes.portable(Path("linked/a")) == "linked/a"
+    assert recipes.portable(Path("../runs/a")) == "~/runs/a"
+
+
+@pytest.mark.parametrize("folder", ["/scratch/sari", "D:/Sari"])
+def test_a_full_path_in_an_older_recipe_is_not_passed_on(tile, tmp_path, folder):
+    origin = {"path": f"{folder}/run", "step": 3, "fingerprint": "0"}
+    tiles.Tile(tile.pixels, recipes.Recipe((), origin).then("read", path=f"{folder}/a.png")).save(tmp_path / "old.png")
+    recipe = tiles.read(tmp_path / "old.png").recipe
+    assert (recipe.model["path"], recipe.steps[0]["path"]) == ("run", "a.png")

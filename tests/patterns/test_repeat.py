@@ -1,8 +1,10 @@
 import io
 import signal
+import struct
 import subprocess
 import sys
 import time
+import zlib
 
 import numpy as np
 import pytest
@@ -70,6 +72,15 @@ def test_refusals_write_nothing(cli, tile_file, argument, message):
     with pytest.raises(SystemExit, match=message):
         cli("repeat", tile_file, "--size=5x5cm", f"--out={tile_file.with_stem('out')}", argument)
     assert list(tile_file.parent.iterdir()) == [tile_file]
+
+
+def test_a_scan_too_large_for_a_tile_is_refused_from_its_header(tile_file):
+    png = bytearray(tile_file.read_bytes())  # decoding it would find its pixels cut short
+    png[16:24] = struct.pack(">II", 20_000, 14_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    tile_file.write_bytes(png)
+    with pytest.raises(UserError, match="20000×14000 px; give one repeat"):
+        tiles.read(tile_file)
 
 
 def test_a_file_is_replaced_only_when_asked(tile, tile_file):

@@ -23,7 +23,7 @@ def address(browser, spawn, run):
     try:
         yield re.search(r"http://127\.0\.0\.1:\d+/", process.stdout.readline())[0]
         process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=60)[1] == ""
+        assert process.communicate(timeout=60)[1] == f"Drawing from step 6 of {run}\n"
     finally:
         process.kill()
 
