@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyvips
-from jaxtyping import Bool, UInt8
+from jaxtyping import UInt8
 from PIL import BmpImagePlugin, Image, PngImagePlugin, TiffImagePlugin
 from scipy import ndimage
 
@@ -171,11 +171,6 @@ def tidied(image: Artwork) -> Artwork:
     return np.where(image[..., 3:], image, np.uint8(CLEAR))
 
 
-def covered(image: Artwork) -> Bool[np.ndarray, "_ _"]:
-    """Where the motif is: all of an opaque picture, or else wherever it has over half its greatest opacity."""
-    return image[..., 3] > image[..., 3].max() // 2 if image.shape[2] == 4 else np.ones(image.shape[:2], bool)
-
-
 def on_ground(image: Artwork, grey: int) -> Picture:
     if image.shape[2] == 3:
         return image
@@ -186,7 +181,7 @@ def opaque(image: Artwork) -> Picture:
     """The image on white, unless much of its motif would merge with that: then on black, or failing that on grey."""
     if image.shape[2] == 3:
         return image
-    motif = covered(image)
+    motif = image[..., 3] > image[..., 3].max() // 2
     for grey in (255, 0, 128):
         shown = on_ground(image, grey)
         faint = (shown.min(axis=2) >= max(grey - _FAINT, 0)) & (shown.max(axis=2) <= min(grey + _FAINT, 255))

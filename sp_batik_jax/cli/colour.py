@@ -24,3 +24,5 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {path}: {size} in {len(inks)} flat colours" + (f", exactly {group}" if group != "p1" else ""))
     for index, ink in enumerate(palettes.hexes(inks)):
         print(f"  {ink} {(labels == index).mean():6.1%}  {films[index] if films else ''}".rstrip())
+    if bare := (labels == len(inks)).mean():
+        print(f"  clear   {bare:6.1%}")

@@ -16,14 +16,14 @@ MAX_SIDE = 4096
 _FINE_SIDE = 2048
 
 
-def _operations(pixels: images.Picture, group: str) -> symmetry.Group:
+def _operations(pixels: images.Artwork, group: str) -> symmetry.Group:
     operations = symmetry.group(group) if group else detection.near(pixels)
     if not all(operation.fits(*pixels.shape[:2]) for operation in operations):
         raise UserError(f"A {pixels.shape[1]}×{pixels.shape[0]} px tile can't be {group}; give a square of even side.")
     return operations
 
 
-def _enlargement(pixels: images.Picture) -> int:
+def _enlargement(pixels: images.Artwork) -> int:
     """Flat colours have no antialiasing, so they need more pixels for the same curves."""
     return next((factor for factor in (4, 2) if factor * max(pixels.shape[:2]) <= _FINE_SIDE), 1)
 
@@ -40,23 +40,32 @@ def reduce(tile: Tile, colours: int = COLOURS, group: str = "", keep_size: bool 
     if max(tile.pixels.shape) > MAX_SIDE:
         raise UserError(f"Can't flatten a tile over {MAX_SIDE:,} px a side; shrink it, and let `repeat` enlarge it.")
     operations = _operations(tile.pixels, group)
-    pixels = np.rint(symmetry.average(tile.pixels.astype(np.uint16), operations)).astype(np.uint8)
-    inks = flatten.find_inks(pixels, colours)
-    labels = flatten.assign(pixels, inks)
+    channels = tile.pixels.shape[2]
+    pixels = tile.pixels if channels == 3 else flatten.separate_cloth(tile.pixels)
+    pixels = np.rint(symmetry.average(pixels.astype(np.uint16), operations)).astype(np.uint8)
     factor = 1 if keep_size or tile.flat else _enlargement(pixels)
+    neighbours = "mirror" if factor > 1 and layouts.seams(pixels, "block") else "block"
+    enlarged = resampling.smooth(pixels, neighbours, (factor * pixels.shape[0], factor * pixels.shape[1]))
+    bare = (enlarged[..., 3:] < flatten.HALF).any(axis=2)
+    if bare.all():
+        raise UserError("Nothing in the tile is opaque enough to print; strengthen its motif, or leave out --symmetry.")
+    inks = flatten.find_inks(pixels, colours)
+    labels = flatten.assign(pixels[..., :3], inks)
     if factor > 1:
-        neighbours = "mirror" if layouts.seams(pixels, "block") else "block"
-        enlarged = resampling.smooth(pixels, neighbours, (factor * pixels.shape[0], factor * pixels.shape[1]))
-        labels = flatten.refine(labels, enlarged, inks)
+        labels = flatten.refine(labels, enlarged[..., :3], inks)
+    labels[bare] = len(inks)
     # Rounding may settle a tie differently in two places that the symmetry joins.
     labels = functools.reduce(np.minimum, (operation(labels[..., None]) for operation in operations))[..., 0]
-    return Tile(inks[labels], tile.recipe.then("reduce", colours=colours, group=group, keep_size=keep_size))
+    recipe = tile.recipe.then("reduce", colours=colours, group=group, keep_size=keep_size)
+    return Tile(images.tidied(flatten.colour_table(inks, channels)[labels]), recipe)
 
 
 def inks_of(tile: Tile) -> tuple[palettes.Inks, flatten.Labels]:
     """A flat tile's colours from dark to light, and each pixel's place among them."""
     if tile.flat is None:
-        raise UserError(f"The tile has more than {palettes.MAX_INKS} colours; flatten it first, with --colours=N.")
+        raise UserError(
+            f"The tile is translucent or has over {palettes.MAX_INKS} colours; flatten it with --colours=N."
+        )
     return tile.flat
 
 
@@ -72,7 +81,8 @@ def recolour(tile: Tile, palette: str, in_order: bool = False) -> Tile:
     new = new if in_order else palettes.dark_to_light(new)
     # The recipe lists the colours themselves, so it outlives any change to a named palette.
     recipe = tile.recipe.then("recolour", palette=",".join(palettes.hexes(new)), in_order=True)
-    return Tile(new[np.linspace(0, len(new) - 1, len(old)).round().astype(int)][labels], recipe)
+    chosen = new[np.linspace(0, len(new) - 1, len(old)).round().astype(int)]
+    return Tile(flatten.colour_table(chosen, tile.pixels.shape[2])[labels], recipe)
 
 
 def apply(

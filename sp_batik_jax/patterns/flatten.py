@@ -7,13 +7,16 @@ direction and no edge of the tile is treated apart.
 import numpy as np
 from jaxtyping import Float, Int, UInt8, UInt32
 from PIL import Image
+from scipy import ndimage
 
 from sp_batik_jax import images
 from sp_batik_jax.patterns import palettes
 
 Colours = Float[np.ndarray, "_ 3"]
+# Each pixel's ink. The number after the last ink is the bare cloth.
 Labels = UInt8[np.ndarray, "_ _"]
 
+HALF = 128
 _SAMPLE = 8000
 _RESTARTS = 4
 _ITERATIONS = 30
@@ -22,19 +25,42 @@ _EDGE = 0.04
 # A colour is a mixture of two inks if it lies this near the line between them, as a share of its length.
 _MIXTURE = 0.15
 _MOSTLY_FRINGE = 0.7
+# Opacity up to this is nothing, and a change of opacity within this many pixels of the cloth is an edge.
+_TRACE = 25
+_SOFT_EDGE = 5
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 
 
-def as_flat(pixels: images.Picture) -> tuple[palettes.Inks, Labels] | None:
-    """The picture's colours from dark to light, and each pixel's place among them; None if it has too many."""
-    counted = Image.fromarray(pixels).getcolors(palettes.MAX_INKS)
-    if counted is None:
+def as_flat(pixels: images.Artwork) -> tuple[palettes.Inks, Labels] | None:
+    """The picture's inks from dark to light, and each pixel's place among them; None if it is shaded or translucent."""
+    counted = Image.fromarray(pixels).getcolors(palettes.MAX_INKS + 1) or []
+    colours = [colour for _, colour in sorted(counted, reverse=True) if colour != images.CLEAR]
+    if not 1 <= len(colours) <= palettes.MAX_INKS or any(colour[3:] not in ((), (255,)) for colour in colours):
         return None
-    inks = palettes.dark_to_light(np.array([colour for _, colour in sorted(counted, reverse=True)], np.uint8))
+    inks = palettes.dark_to_light(np.array(colours, np.uint8)[:, :3])
     labels, planes = np.zeros(pixels.shape[:2], np.uint8), np.moveaxis(pixels, -1, 0).copy()
-    for label, ink in enumerate(inks):
-        labels[(planes == ink[:, None, None]).all(axis=0)] = label
+    for label, colour in enumerate(colour_table(inks, pixels.shape[2])):
+        labels[(planes == colour[:, None, None]).all(axis=0)] = label
     return inks, labels
+
+
+def colour_table(inks: palettes.Inks, channels: int) -> UInt8[np.ndarray, "_ _"]:
+    """Each label's pixel, in RGB or with transparency."""
+    return inks if channels == 3 else np.vstack([np.insert(inks, 3, 255, axis=1), np.uint8(images.CLEAR)])
+
+
+def separate_cloth(pixels: images.Artwork) -> images.Artwork:
+    """A transparent picture as solid colours, and in the fourth channel the share of each pixel that they cover.
+
+    A translucent wash becomes a pale colour, while a soft edge keeps its full one. The cloth takes the nearest colour,
+    so that no ink is found in it and no fringe along it.
+    """
+    opacity = pixels[..., 3]
+    inside = ndimage.minimum_filter(opacity, _SOFT_EDGE, mode="wrap") > _TRACE
+    strength = np.where(inside, opacity, ndimage.maximum_filter(opacity, _SOFT_EDGE, mode="wrap"))
+    cover = (opacity * np.uint16(255) // np.maximum(strength, 1) * (strength > _TRACE)).astype(np.uint8)
+    nearest = ndimage.distance_transform_edt(cover < HALF, return_distances=False, return_indices=True)
+    return np.dstack([images.on_ground(np.dstack([pixels[..., :3], strength]), 255)[tuple(nearest)], cover])
 
 
 def _distances(colours: Colours, centres: Colours) -> Float[np.ndarray, "_ _"]:
@@ -64,13 +90,18 @@ def _cluster(
     return float((weights * ((colours - centres[labels]) ** 2).sum(axis=1)).sum()), labels
 
 
-def find_inks(pixels: images.Picture, count: int) -> palettes.Inks:
+def find_inks(pixels: images.Artwork, count: int) -> palettes.Inks:
     """Up to `count` colours that stand for the tile's flat areas. The same tile always gives the same ones."""
     random = np.random.RandomState(0)
     height, width = pixels.shape[:2]
     rows, columns = random.randint(height, size=_SAMPLE), random.randint(width, size=_SAMPLE)
+    if pixels.shape[2] == 4:  # only where the motif is, however small
+        rows, columns = np.divmod(
+            random.choice(np.flatnonzero(pixels[..., 3] > pixels[..., 3].max() // 2), _SAMPLE), width
+        )
     sample, left, right, above, below = (
-        pixels[(rows + dy) % height, (columns + dx) % width] for dy, dx in ((0, 0), (0, -1), (0, 1), (-1, 0), (1, 0))
+        pixels[(rows + dy) % height, (columns + dx) % width, :3]
+        for dy, dx in ((0, 0), (0, -1), (0, 1), (-1, 0), (1, 0))
     )
     change = sum(((palettes.oklab(a) - palettes.oklab(b)) ** 2).sum(axis=1) for a, b in ((left, right), (above, below)))
     weights = 1 / (1 + np.sqrt(np.asarray(change, np.float64)) / _EDGE)

@@ -36,7 +36,7 @@ def unit_rows(tile: Shaped[np.ndarray, "_ _ ..."], layout: str, rows: Int[np.nda
     return tile[from_row.repeat(width, axis=1), from_column]
 
 
-def seams(pixels: images.Picture, layout: str) -> list[str]:
+def seams(pixels: images.Artwork, layout: str) -> list[str]:
     """Which of the tile's edges would show as a line."""
     grid = cells(layout)
     beside, below = grid[0][-1](pixels), grid[-1][0](pixels)
@@ -47,14 +47,14 @@ def seams(pixels: images.Picture, layout: str) -> list[str]:
     return [edges for edges, pair in joins.items() if shows(*pair)]
 
 
-def seam_warning(pixels: images.Picture, layout: str) -> str:
+def seam_warning(pixels: images.Artwork, layout: str) -> str:
     """A sentence on where and why the layout shows a seam and which would not; "" if it shows none."""
     edges = seams(pixels, layout)
     if not edges:
         return ""
     clean = [other for other in LAYOUTS if not seams(pixels, other)]
     shrink = max(1, min(pixels.shape[:2]) // _DESCRIBED_SIDE)
-    small = images.resize(pixels, (pixels.shape[0] // shrink, pixels.shape[1] // shrink))
+    small = images.resize(images.opaque(pixels), (pixels.shape[0] // shrink, pixels.shape[1] // shrink))
     group = detection.name(detection.near(small))
     subject = "this tile" if group == "p1" else f"this {group} tile"
     cause = "meet only when they are level" if "block" in clean else "don't match"

@@ -5,7 +5,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from sp_batik_jax import files
+from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import animation, colour, explore, lengths, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.tiles import FilePath, Tile
@@ -56,6 +56,8 @@ def _first_tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> 
     if first["do"] == "read":
         path = _find(first["path"], file, source)
         tile = tiles.read(path)
+        if tiles.digest(tile.pixels) != first["pixels"]:  # the first release read transparency as white
+            tile = tiles.from_pixels(images.on_ground(tile.pixels, 255))
         if tiles.digest(tile.pixels) != first["pixels"]:
             raise UserError(f"{path} is not the image that {file} was made from; give that one with --source.")
     else:

@@ -11,7 +11,7 @@ import pyvips
 
 from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import colour, films, layouts, lengths, recipes, resampling, tiles
+from sp_batik_jax.patterns import colour, films, flatten, layouts, lengths, recipes, resampling, tiles
 from sp_batik_jax.patterns.tiles import Tile
 
 TILE_SIZE = "10cm"
@@ -73,7 +73,7 @@ def _cloth(image: pyvips.Image, settings: Print) -> pyvips.Image:
 
 
 def _save(image: pyvips.Image, settings: Print, recipe: recipes.Recipe, path: Path) -> None:
-    """Saves three bands as sRGB with its profile, or one as one-bit film."""
+    """Saves colours as sRGB with its profile and any transparency, or one band as one-bit film."""
     film = image.bands == 1
     per_mm = settings.dpi / lengths.CM_PER_INCH / 10
     cloth = _cloth(image, settings).copy(xres=per_mm, yres=per_mm, interpretation="b-w" if film else "srgb")
@@ -125,7 +125,7 @@ def write(
         # Every film is cut from the same enlargement, so together they cover the cloth with no gap or overlap.
         inks, labels = colour.inks_of(tile)
         enlarged = _wrapped(resampling.crisp(labels, settings.layout, shape))
-        whole = enlarged.maplut(_wrapped(inks[None]))
+        whole = enlarged.maplut(_wrapped(flatten.colour_table(inks, tile.pixels.shape[2])[None]))
     else:
         enlarged = whole = _wrapped(resampling.smooth(tile.pixels, settings.layout, shape))
     recipe = functools.partial(tile.recipe.then, "repeat", **dataclasses.asdict(settings))

@@ -58,15 +58,21 @@ def _sums(plane: np.ndarray, down: sparse.csr_array, across: sparse.csr_array) -
     return down @ np.ascontiguousarray((across @ plane.T.astype(np.float64)).T)
 
 
-def smooth(pixels: images.Picture, layout: str, size: tuple[int, int]) -> images.Picture:
+def smooth(pixels: images.Artwork, layout: str, size: tuple[int, int]) -> images.Artwork:
     """The tile at (height, width) by Lanczos's filter, which reads on into the tile's neighbours in the layout."""
     if size == pixels.shape[:2]:
         return pixels
-    resized = np.empty((*size, 3), np.uint8)
+    resized = np.empty((*size, pixels.shape[2]), np.uint8)
     for rows, source, down, across in _strips(pixels, layout, size, _lanczos):
-        total = np.outer(down.sum(axis=1), across.sum(axis=1))
+        colours, total = source[..., :3], np.outer(down.sum(axis=1), across.sum(axis=1))
+        if pixels.shape[2] == 4:  # colours count by their opacity, or the cloth's would show as a fringe
+            opacity = _sums(source[..., 3], down, across)
+            resized[rows, :, 3] = (opacity / total + 0.5).clip(0, 255)
+            colours, total = colours * source[..., 3:].astype(np.uint16), np.maximum(opacity, 1)
         for channel in range(3):
-            resized[rows, :, channel] = (_sums(source[..., channel], down, across) / total + 0.5).clip(0, 255)
+            resized[rows, :, channel] = (_sums(colours[..., channel], down, across) / total + 0.5).clip(0, 255)
+        if pixels.shape[2] == 4:
+            resized[rows][resized[rows, :, 3] == 0] = images.CLEAR
     return resized
 
 

@@ -1,4 +1,4 @@
-"""A tile: pixels together with the recipe that made them."""
+"""A tile: pixels together with the recipe that made them. Where it is transparent, the cloth is left unprinted."""
 
 import contextlib
 import dataclasses
@@ -17,7 +17,7 @@ FilePath = str | os.PathLike
 MAX_SIDE = 8192
 
 
-def digest(pixels: images.Picture) -> str:
+def digest(pixels: images.Artwork) -> str:
     hashed = hashlib.sha256(repr(pixels.shape).encode())
     hashed.update(np.ascontiguousarray(pixels).data)
     return hashed.hexdigest()[:16]
@@ -25,7 +25,7 @@ def digest(pixels: images.Picture) -> str:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Tile:
-    pixels: images.Picture
+    pixels: images.Artwork
     recipe: recipes.Recipe
 
     @property
@@ -62,9 +62,12 @@ def _require_size(name: str, height: int, width: int) -> None:
         raise UserError(f"{name} is {width}×{height} px; give one repeat, from 2 to {MAX_SIDE:,} px a side.")
 
 
-def from_pixels(pixels: images.Picture, name: str = "") -> Tile:
+def from_pixels(pixels: images.Artwork, name: str = "") -> Tile:
     """A tile that no model drew. Its recipe can only name it."""
     _require_size(name or "The tile", *pixels.shape[:2])
+    pixels = images.tidied(pixels)
+    if pixels.shape[2] == 4 and not pixels[..., 3].any():
+        raise UserError(f"{name or 'The tile'} is wholly transparent; export it again with its motif showing.")
     return Tile(pixels, recipes.Recipe(()).then("read", path=name, pixels=digest(pixels)))
 
 
@@ -73,7 +76,7 @@ def read(path: FilePath) -> Tile:
     path = files.expanded(path)
     with images.opened(path) as header:
         _require_size(str(path), header.height, header.width)
-    plain = from_pixels(images.read(path), recipes.portable(path))
+    plain = from_pixels(images.decode(path), recipes.portable(path))
     recipe = recipes.read(path)
     if recipe and recipe.pixels == plain.recipe.steps[0]["pixels"]:
         return Tile(plain.pixels, recipe.without_folders())

@@ -63,12 +63,13 @@ def _draw(pattern: ElementTree.Element, tile: Tile, layout: str) -> tuple[int, i
     margin = max(rows, columns) // 32 + 4
     padded = np.pad(unit, margin, mode="wrap")
     areas = np.bincount(unit.ravel())
-    ground, *others = (ink for ink in np.argsort(-areas, kind="stable") if areas[ink])
-    fills = palettes.hexes(inks)
-    cover = {"x": -margin, "y": -margin, "width": padded.shape[1], "height": padded.shape[0], "fill": fills[ground]}
-    ElementTree.SubElement(pattern, "rect", {name: str(value) for name, value in cover.items()})
+    order, fills = [ink for ink in np.argsort(-areas[: len(inks)], kind="stable") if areas[ink]], palettes.hexes(inks)
+    ground = order.pop(0) if len(areas) <= len(inks) else len(inks)  # bare cloth if there is any
+    if ground < len(inks):
+        cover = {"x": -margin, "y": -margin, "width": padded.shape[1], "height": padded.shape[0], "fill": fills[ground]}
+        ElementTree.SubElement(pattern, "rect", {name: str(value) for name, value in cover.items()})
     later = padded != ground
-    for ink in others:
+    for ink in order:
         own = padded == ink
         later &= ~own
         # Each colour also runs a little way under those drawn after it, so the ground can't show between them.

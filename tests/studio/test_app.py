@@ -90,6 +90,17 @@ def test_favourites_survive_a_restart_and_further_training(tiny_run, model, tmp_
     assert np.array_equal(images.read(file), pixels(early, kept))
 
 
+def test_a_favourite_cut_out_in_an_editor_stays_transparent(model, tmp_path):
+    cut = np.dstack([model.generate([0])[0], np.tri(32, dtype=np.uint8) * 255])
+    Image.fromarray(cut).save(tmp_path / f"cut-{'0' * 16}.png")
+    client, body = studio(model, tmp_path), {"id": "0" * 16, **PRINT, "size": "2x2cm"}
+    assert client.post("/api/preview", json=body | {"colours": 3}).status_code == 200
+    for kind in ("tile", "png", "tif", "svg"):
+        with client.post("/api/download", json=body | {"kind": kind}) as response:
+            opacity = images.decode(response.data)[..., 3]
+        assert (opacity[5, -6], opacity[-6, 5]) == (0, 255), kind
+
+
 def test_a_folder_that_cannot_be_written_is_explained(model, tmp_path):
     (tmp_path / "file").touch()
     client = studio(model, tmp_path / "file/favourites")
