@@ -1,15 +1,12 @@
-"""An SVG pattern, traced by vtracer with one path for each colour."""
+"""An SVG pattern, with its colours' outlines traced as paths."""
 
-import re
 from xml.etree import ElementTree
 
 import numpy as np
-import vtracer
-from jaxtyping import Bool, Float
 from scipy import ndimage
 
-from sp_batik_jax import files, images
-from sp_batik_jax.patterns import colour, layouts, lengths, palettes, repeat, resampling, tiles
+from sp_batik_jax import files
+from sp_batik_jax.patterns import colour, layouts, lengths, palettes, repeat, resampling, tiles, tracing
 from sp_batik_jax.patterns.tiles import Tile
 
 # Tiles are traced enlarged, so that curves fall between the pixels and not round them.
@@ -17,39 +14,7 @@ _ENLARGEMENT = 6
 _TRACED_SIDES = (1024, 2048)
 # In pixels of that enlargement.
 _TRAP = 4
-_ROUNDING = 0.6
 _TILES_SHOWN = 4
-_NUMBER = re.compile(r"-?[\d.]+")
-
-
-def _rounded(corners: Float[np.ndarray, "_ 2"]) -> str:
-    """A closed path that turns each corner of a polygon by a curve, straying from it by `_ROUNDING` at most."""
-    corners = corners[(corners != np.roll(corners, 1, axis=0)).any(axis=1)]
-    if len(corners) < 3:
-        return ""
-    sides = [np.roll(corners, step, axis=0) - corners for step in (1, -1)]
-    spans = [np.linalg.norm(side, axis=1, keepdims=True) for side in sides]
-    bend = np.linalg.norm(sides[0] / spans[0] + sides[1] / spans[1], axis=1, keepdims=True)
-    reach = 4 * _ROUNDING / np.maximum(bend, 1e-9)
-    starts, ends = (corners + side * np.minimum(0.5, reach / span) for side, span in zip(sides, spans, strict=True))
-    starts, corners, ends = (np.rint(10 * points) for points in (starts, corners, ends))
-    lines = starts - np.roll(ends, 1, axis=0)
-    moves = np.hstack([lines, corners - starts, ends - starts]) / 10 + 0.0
-    turns = ((f"l{x:g} {y:g}" if x or y else "") + f"q{a:g} {b:g} {c:g} {d:g}" for x, y, a, b, c, d in moves.tolist())
-    return f"M{ends[-1, 0] / 10:g} {ends[-1, 1] / 10:g}{''.join(turns)}z".replace(" -", "-")
-
-
-def _outline(mask: Bool[np.ndarray, "_ _"], origin: int) -> str:
-    """Path data for the mask, with (origin, origin) moved to (0, 0)."""
-    picture = images.encode_png(np.dstack([np.where(mask, np.uint8(0), np.uint8(255))] * 3))
-    # Its spline mode now and then fits one curve to a long run of several, and tears the shape.
-    traced = vtracer.convert_raw_image_to_svg(picture, "png", colormode="binary", mode="polygon", filter_speckle=2)
-    commands = []
-    for path in ElementTree.fromstring(traced):
-        shift = np.array(_NUMBER.findall(path.attrib["transform"]), float) - origin
-        for loop in path.attrib["d"].split("M")[1:]:
-            commands.append(_rounded(np.array(_NUMBER.findall(loop), float).reshape(-1, 2) + shift))
-    return "".join(commands)
 
 
 def _draw(pattern: ElementTree.Element, tile: Tile, layout: str) -> tuple[int, int]:
@@ -74,7 +39,8 @@ def _draw(pattern: ElementTree.Element, tile: Tile, layout: str) -> tuple[int, i
         later &= ~own
         # Each colour also runs a little way under those drawn after it, so the ground can't show between them.
         trapped = own | (later & ndimage.maximum_filter(own, 2 * _TRAP + 1))
-        ElementTree.SubElement(pattern, "path", fill=fills[ink], d=_outline(trapped, margin))
+        for outline in tracing.outlines(trapped, margin):
+            ElementTree.SubElement(pattern, "path", fill=fills[ink], d=outline)
     return unit.shape
 
 

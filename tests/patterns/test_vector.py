@@ -5,8 +5,9 @@ import pytest
 import pyvips
 from scipy import ndimage
 
+from sp_batik_jax import images
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.patterns import colour, layouts, tiles, vector
+from sp_batik_jax.patterns import colour, layouts, tiles, tracing, vector
 
 
 def rendered(svg, width):
@@ -28,6 +29,43 @@ def test_the_page_shows_the_layout_at_the_tiles_size(layout):
     tile = tiles.from_pixels(blocks.repeat(8, 0).repeat(8, 1))
     svg = vector.svg(tile, layout, tile_size="4cm", size="12x18cm")
     assert np.array_equal(rendered(svg, 120)[5::10, 5::10], np.tile(layouts.unit(blocks, layout), (3, 3, 1))[:18, :12])
+
+
+def test_holes_and_lines_one_pixel_wide_are_kept_and_specks_are_not():
+    labels = np.zeros((1024, 1024), np.uint8)
+    labels[100, 50:900] = labels[200:900, 60] = labels[300:600, 300:600] = 255
+    labels[400:500, 400:500] = 0
+    specked = labels.copy()
+    specked[700, 700] = 255
+    shown = rendered(vector.svg(tiles.from_pixels(np.dstack([specked] * 3)), size="10x10cm"), 1024)[..., 0]
+    assert shown[690:710, 690:710].max() == shown[402:498, 402:498].max() == 0
+    assert shown[99:102, 60:890].sum(axis=0).min() > 100 and shown[210:890, 59:62].sum(axis=1).min() > 100
+    assert np.abs(shown - labels.astype(int))[290:610, 290:610].mean() < 0.1
+
+
+def test_a_shape_traced_in_bands_shows_no_line_between_them(monkeypatch):
+    monkeypatch.setattr(tracing, "_EDGES_PER_PATH", 50)
+    framed = np.pad(np.zeros((30, 20, 3), np.uint8), ((5, 5), (10, 10), (0, 0)), constant_values=255)
+    svg = vector.svg(tiles.from_pixels(framed), size="10x10cm")
+    assert svg.count("<path") > 3 and rendered(svg, 200)[28:172, 53:147].max() == 0
+
+
+def assert_traced(tile, layout):
+    flat = colour.flattened(tile)
+    height, width = flat.pixels.shape[:2]
+    svg = vector.svg(flat, layout, f"{width}mm", f"{width}mmx{height}mm")
+    shown, expected = (images.resize(each, 64) for each in (rendered(svg, width // 4), flat.pixels))
+    assert np.abs(shown - expected.astype(int)).mean() < 5
+
+
+def test_a_grainy_photo_is_traced():
+    grain = np.random.default_rng(0).normal(0, 12, (2048, 2048, 1))
+    shaded = images.resize(synthetic.tile(0, 16), 2048) + grain
+    assert_traced(tiles.from_pixels(images.read(images.encode_jpeg(shaded.clip(0, 255).astype(np.uint8)))), "block")
+
+
+def test_a_photo_of_cloth_is_traced_mirrored(shared):
+    assert_traced(tiles.read(shared / "data/photos/cloth/ceplok (1).jpg"), "mirror")
 
 
 def test_the_command_writes_one_pattern_of_paths(cli, tile_file):
