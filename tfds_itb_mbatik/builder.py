@@ -171,10 +171,7 @@ class ItbMbatik(tfds.core.GeneratorBasedBuilder):
             for index, ((design, phase), png) in enumerate(zip(keys, contents, strict=True)):
                 if png is None:
                     broken.append(patches[design, phase].name)
-                else:
-                    yield (
-                        index,
-                        {"image": png, "design_id": design, "phase": phase, "file_name": f"{design}{phase}.png"},
-                    )
+                    continue
+                yield index, {"image": png, "design_id": design, "phase": phase, "file_name": f"{design}{phase}.png"}
         if broken:
             raise UserError(f"In {manual}, can't read {listing.listed(broken, 500)}; download ITB-mBatik again.")

@@ -1,7 +1,5 @@
 """Recognising an image that has been seen before, resized, recompressed or (for a repeat) cut at another phase."""
 
-import itertools
-
 import numpy as np
 from jaxtyping import UInt8
 from scipy import fft, ndimage
@@ -14,8 +12,7 @@ Signature = UInt8[np.ndarray, "32 32 3"]
 _TOLERANCE = 0.12
 _LOCAL_LIMIT = 14
 _FREQUENCIES = np.r_[0:6, -5:0]
-_LEADING = 36  # of a key's numbers rule out most images
-_DRAWER = 4
+_LEADING = 36  # of a key's numbers rule out nearly all of a similar colour
 _MOST_COMPARED = 3
 _SHIFTS = [
     np.exp(2j * np.pi * np.outer(shifts, fft.fftfreq(32))).astype(np.complex64)
@@ -25,9 +22,8 @@ _SHIFTS = [
 
 def signature(thumbnail: UInt8[np.ndarray, "64 64 3"]) -> Signature:
     """Blurred enough that it can be shifted by any fraction of a pixel."""
-    return np.rint(ndimage.gaussian_filter(thumbnail.astype(np.float32), (1.2, 1.2, 0), mode="wrap")[::2, ::2]).astype(
-        np.uint8
-    )
+    blurred = ndimage.gaussian_filter(thumbnail.astype(np.float32), (1.2, 1.2, 0), mode="wrap")
+    return np.rint(blurred[::2, ::2]).astype(np.uint8)
 
 
 def _allowance(image: Picture) -> float:
@@ -61,23 +57,20 @@ class Seen:
         self._names: list[str] = []
         self._signatures = np.empty((capacity, 32, 32, 3), np.uint8)
         self._keys = np.empty((capacity, len(_FREQUENCIES) * 6 * 3), np.float32)
-        self._filed: dict[tuple[int, ...], list[int]] = {}
+        self._means = np.empty((3, capacity), np.float32)
 
     def original_of(self, name: str, image: Signature) -> str | None:
         """The name of an earlier copy of the image. If there is none, the image is remembered."""
         count, limit = len(self._names), _allowance(image)
         # No phase changes the spectrum's magnitudes, and they differ by no more than the images do.
         key = np.abs(fft.rfft2(image, axes=(0, 1), norm="forward")[_FREQUENCIES, :6]).ravel() / np.sqrt(3)
-        # The first three are the mean colour, by which the images are filed: only nearby drawers need opening.
-        low, high = ((key[:3] + reach) // _DRAWER for reach in (-limit, limit))
-        drawers = itertools.product(*(range(int(a), int(b) + 1) for a, b in zip(low, high, strict=True)))
-        near = np.fromiter(itertools.chain.from_iterable(self._filed.get(drawer, ()) for drawer in drawers), np.intp)
+        # The first three are the mean colour, which rules out most images at a glance.
+        near = np.flatnonzero((np.abs(self._means[:, :count] - key[:3, None]) <= limit).all(axis=0))
         near = near[np.linalg.norm(self._keys[near, :_LEADING] - key[:_LEADING], axis=1) <= limit]
         distances = np.linalg.norm(self._keys[near] - key, axis=1)
         for index in np.argsort(distances, kind="stable")[:_MOST_COMPARED]:
             if distances[index] <= limit and alike(self._signatures[near[index]], image, self._any_phase):
                 return self._names[near[index]]
         self._names.append(name)
-        self._filed.setdefault(tuple(int(level // _DRAWER) for level in key[:3]), []).append(count)
-        self._signatures[count], self._keys[count] = image, key
+        self._signatures[count], self._keys[count], self._means[:, count] = image, key, key[:3]
         return None

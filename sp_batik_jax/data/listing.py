@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import itertools
 import os
 import re
 import shutil
@@ -13,7 +14,7 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, TypeVar
 
@@ -25,6 +26,7 @@ from sp_batik_jax.errors import UserError
 T = TypeVar("T")
 R = TypeVar("R")
 
+WORKERS = min(32, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
 MAX_MEMBER_BYTES = 2**30
 MAX_INNER_ZIP_BYTES = 16 * 2**30
 # However many cores there are, only two images this large are in memory at once.
@@ -40,12 +42,6 @@ class Entry(NamedTuple):
 
     name: str
     fetch: Callable[[], Path | bytes]
-
-    @contextlib.contextmanager
-    def decoded(self, size: int | None = None) -> Iterator[images.Picture]:
-        file = self.fetch()
-        with _LARGE_IMAGES if images.count_pixels(file) > _LARGE_PIXELS else contextlib.nullcontext():
-            yield images.read(file, size)
 
 
 def _is_litter(part: str) -> bool:
@@ -109,9 +105,8 @@ def _in_zip(archive: zipfile.ZipFile, opened: contextlib.ExitStack, outermost: b
 
 def _natural(entry: Entry) -> tuple[list[str], str]:
     """Sorts 2.png before 10.png."""
-    return [
-        part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", entry.name.casefold())
-    ], entry.name
+    parts = re.split(r"(\d+)", entry.name.casefold())
+    return [part.zfill(20) if part.isdigit() else part for part in parts], entry.name
 
 
 def _suffix(name: str) -> str:
@@ -144,26 +139,33 @@ def find(path: Path) -> Iterator[list[Entry]]:
         yield sorted(wanted, key=_natural)
 
 
-def workers() -> int:
-    return min(32, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-
-
 def in_parallel(function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
-    """Results in order, under a progress bar. Only a few are ever waiting, so memory does not grow with the items."""
+    """Results in order, under a progress bar. Unlike with `pool.map`, only a few ever wait, so memory stays flat."""
+    pool, ahead = ThreadPoolExecutor(WORKERS), 4 * WORKERS
+    futures = (pool.submit(function, item) for item in items)
+    try:
+        waiting = collections.deque(itertools.islice(futures, ahead))
+        for _ in tqdm(items, label, leave=False, unit=" images", delay=0.5, disable=None):
+            waiting.extend(itertools.islice(futures, 1))
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
 
-    def results() -> Iterator[R]:
-        pool = ThreadPoolExecutor(workers())
-        waiting: collections.deque[Future[R]] = collections.deque()
+
+def over_images(
+    function: Callable[[images.Picture], R], found: Sequence[Entry], label: str, size: int | None = None
+) -> Iterator[tuple[str, R | images.UnreadableError | images.NotSquareError]]:
+    """Each image's name, and `function` of its pixels or what is wrong with its file. `size` is `images.read`'s."""
+
+    def attempt(entry: Entry) -> tuple[str, R | images.UnreadableError | images.NotSquareError]:
         try:
-            for item in items:
-                waiting.append(pool.submit(function, item))
-                if len(waiting) > 4 * workers():
-                    yield waiting.popleft().result()
-            yield from (future.result() for future in waiting)
-        finally:
-            pool.shutdown(cancel_futures=True)
+            file = entry.fetch()
+            with _LARGE_IMAGES if images.count_pixels(file) > _LARGE_PIXELS else contextlib.nullcontext():
+                return entry.name, function(images.read(file, size))
+        except (images.UnreadableError, images.NotSquareError) as error:
+            return entry.name, error.with_traceback(None)  # whose frames would keep the image in memory
 
-    yield from tqdm(results(), label, len(items), leave=False, unit=" images", delay=0.5, disable=None)
+    return in_parallel(attempt, found, label)
 
 
 def listed(names: Iterable[str], most: int) -> str:

@@ -31,7 +31,7 @@ _LONGEST_STEM = 200  # bytes; file systems allow 255 for a whole name
 class Record:
     """What became of one image. docs/prepare.md describes the fields."""
 
-    name: str
+    name: str = ""
     width: int = 0
     height: int = 0
     files: list[str] = dataclasses.field(default_factory=list)
@@ -69,18 +69,13 @@ def _notes(patch: patches.Patch, size: int) -> Iterator[str]:
         yield f"Enlarged {enlargement:.1f} times, so it is soft."
 
 
-def _make(entry: Entry, size: int, group: str | None) -> _Made:
-    record = Record(entry.name)
+def _make(image: images.Picture, size: int, group: str | None) -> _Made:
+    record = Record(width=image.shape[1], height=image.shape[0])
+    thumbnail = images.encode_jpeg(images.fit(image, min(_THUMBNAIL, max(image.shape[:2]))), 70)
     try:
-        with entry.decoded() as image:
-            record.height, record.width = image.shape[:2]
-            thumbnail = images.encode_jpeg(images.fit(image, min(_THUMBNAIL, max(image.shape[:2]))), 70)
-            patch = patches.patch(image, size, group)
-    except images.UnreadableError as error:
-        return _Made(Record(entry.name, reason=f"It can't be read: {error.reason}."))
+        patch = patches.patch(image, size, group)
     except patches.LeftOutError as error:
-        record.reason = str(error)
-        return _Made(record, thumbnail)
+        return _Made(dataclasses.replace(record, reason=str(error)), thumbnail)
     record.kind, record.group = patch.kind, patch.group
     record.symmetry, record.confidence = (round(min(1.0, value), 3) for value in (patch.symmetry, patch.confidence))
     record.repeat, record.corners = patch.basis.round(3).tolist(), patch.corners.round(2).tolist()
@@ -144,10 +139,11 @@ def prepare(
     seen = duplicates.Seen(len(found), any_phase=True)
     with tempfile.TemporaryDirectory(prefix=files.PARTIAL_PREFIX, dir=out) as folder:
         staging = Path(folder)
-        results = listing.in_parallel(functools.partial(_make, size=size, group=group), found, "Preparing")
-        for index, (stem, made) in enumerate(zip(_stems([entry.name for entry in found]), results, strict=True)):
-            record = made.record
-            records.append(record)
+        results = listing.over_images(functools.partial(_make, size=size, group=group), found, "Preparing")
+        stems = _stems([entry.name for entry in found])
+        for index, (stem, (name, result)) in enumerate(zip(stems, results, strict=True)):
+            made = result if isinstance(result, _Made) else _Made(Record(reason=f"It can't be read: {result.reason}."))
+            records.append(record := dataclasses.replace(made.record, name=name))
             (staging / f"{index}.jpg").write_bytes(made.thumbnail)
             if made.signature is not None and (original := seen.original_of(record.name, made.signature)):
                 record.duplicate_of, record.reason = original, f"It is the same pattern as {original}."

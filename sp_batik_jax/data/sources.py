@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import itertools
 import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import UInt8
 
-from sp_batik_jax import images
+from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import listing, synthetic
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
@@ -39,19 +40,21 @@ def _synthetic_names(count: int) -> list[str]:
     return [f"{index // 2}{'ab'[index % 2]}-{synthetic.family(index // 2)}.png" for index in range(count)]
 
 
+def _phases(design: int, size: int) -> tuple[Picture, Picture]:
+    """Like ITB-mBatik, the synthetic set has each design twice."""
+    tile = synthetic.tile(design, size)
+    return tile, symmetry.OPERATIONS["xy"](tile)
+
+
 def _synthetic_tiles(count: int, size: int) -> Iterator[Picture]:
-    """Like ITB-mBatik, each design in two phases."""
-    designs, draw = range((count + 1) // 2), functools.partial(synthetic.tile, size=size)
+    designs, draw = range((count + 1) // 2), functools.partial(_phases, size=size)
     # On small tiles, threads would spend their time waiting for the interpreter's lock.
-    tiles = listing.in_parallel(draw, designs, "Drawing") if size > 256 else map(draw, designs)
-    for design, tile in enumerate(tiles):
-        yield tile
-        if 2 * design + 1 < count:
-            yield np.roll(tile, size // 2, (0, 1))
+    pairs = listing.in_parallel(draw, designs, "Drawing") if size > 256 else map(draw, designs)
+    return itertools.islice(itertools.chain.from_iterable(pairs), count)
 
 
 def _synthetic_file(index: int) -> bytes:
-    return images.encode_png(np.roll(synthetic.tile(index // 2, 256), 128 * (index % 2), (0, 1)))
+    return images.encode_png(_phases(index // 2, 256)[index % 2])
 
 
 @contextlib.contextmanager
@@ -71,25 +74,15 @@ def entries(source: str, synthetic_count: int = 1216) -> Iterator[Sequence[Entry
 
 def _decoded(found: Sequence[Entry], size: int, source: str) -> Iterator[Picture]:
     """Yields the images until one is unusable, then checks the rest so that all can be named at once."""
-
     broken: dict[str, list[str]] = collections.defaultdict(list)
-    oblong: list[str] = []
-
-    def read(entry: Entry) -> Picture | tuple[bool, str]:
-        try:
-            with entry.decoded(size) as image:
-                return image
-        except (images.UnreadableError, images.NotSquareError) as error:
-            return isinstance(error, images.NotSquareError), error.reason
-
-    for entry, result in zip(found, listing.in_parallel(read, found, "Decoding"), strict=True):
-        match result:
-            case (True, shape):
-                oblong.append(f"{entry.name} ({shape})")
-            case (False, reason):
-                broken[reason].append(entry.name)
-            case np.ndarray() if not broken and not oblong:
-                yield result
+    oblong = []
+    for name, result in listing.over_images(lambda image: image, found, "Decoding", size):
+        if isinstance(result, images.NotSquareError):
+            oblong.append(f"{name} ({result.reason})")
+        elif isinstance(result, images.UnreadableError):
+            broken[result.reason].append(name)
+        elif not broken and not oblong:
+            yield result
     faults = [
         f"can't read {listing.listed(names, 500)} ({reason}): remove or replace" for reason, names in broken.items()
     ]

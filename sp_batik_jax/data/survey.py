@@ -28,18 +28,13 @@ class _Measured(NamedTuple):
     errors: np.ndarray
 
 
-def _measure(entry: Entry) -> tuple[_Measured, duplicates.Signature] | str:
-    """An image's measurements, or why it can't be read."""
-    try:
-        with entry.decoded() as image:
-            small, square = inspection.thumbnail(image), images.is_square(image)
-            errors = detection.errors(small)
-            if not square:  # no quarter turn or diagonal flip maps an oblong onto itself
-                errors[_TURNS_AXES] = 1
-            height, width = image.shape[:2]
-            return _Measured(height, width, square, float(seams.seam(image)), errors), duplicates.signature(small)
-    except images.UnreadableError as error:
-        return error.reason
+def _measure(image: Picture) -> tuple[_Measured, duplicates.Signature]:
+    small, square = inspection.thumbnail(image), images.is_square(image)
+    errors = detection.errors(small)
+    if not square:  # no quarter turn or diagonal flip maps an oblong onto itself
+        errors[_TURNS_AXES] = 1
+    height, width = image.shape[:2]
+    return _Measured(height, width, square, float(seams.seam(image)), errors), duplicates.signature(small)
 
 
 def train_command(program: str, source: str, group: str, side: int) -> str:
@@ -54,13 +49,13 @@ def survey(found: Sequence[Entry], source: str, program: str = "sp-batik") -> di
     read: list[tuple[str, _Measured]] = []
     broken, copies = [], collections.defaultdict(list)
     seen = duplicates.Seen(len(found), any_phase=False)
-    for entry, result in zip(found, listing.in_parallel(_measure, found, "Inspecting"), strict=True):
-        if isinstance(result, str):
-            broken.append({"name": entry.name, "reason": result})
+    for name, result in listing.over_images(_measure, found, "Inspecting"):
+        if isinstance(result, UserError):
+            broken.append({"name": name, "reason": result.reason})
             continue
-        read.append((entry.name, result[0]))
-        if original := seen.original_of(entry.name, result[1]):
-            copies[original].append(entry.name)
+        read.append((name, result[0]))
+        if original := seen.original_of(name, result[1]):
+            copies[original].append(name)
     if not read:
         names = listing.listed((file["name"] for file in broken), 500)
         raise UserError(f"In {source}, can't read {names} ({broken[0]['reason']}); give whole image files.")
@@ -108,8 +103,7 @@ def survey(found: Sequence[Entry], source: str, program: str = "sp-batik") -> di
 
 def _captioned(entry: Entry, caption: str) -> Picture:
     card = Image.new("RGB", (144, 160), "white")
-    with entry.decoded() as image:
-        card.paste(Image.fromarray(images.fit(image, 144)))
+    card.paste(Image.fromarray(images.fit(images.read(entry.fetch()), 144)))
     ImageDraw.Draw(card).text((1, 146), caption if len(caption) <= 26 else f"...{caption[-24:]}", "black")
     return np.array(card)
 

@@ -4,11 +4,9 @@ import contextlib
 import functools
 import io
 import logging
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets as tfds
@@ -30,17 +28,27 @@ def _cause(error: Exception) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"
 
 
-def _prepared(name: str) -> Any:
-    logging.getLogger("absl").addFilter(_is_news)
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """TFDS prints on standard output, where ours may be JSON, and draws its bars in log files too."""
+    logger, bars = logging.getLogger("absl"), tfds.core.utils.tqdm_utils._active
+    logger.addFilter(_is_news)
+    tfds.display_progress_bar(bars and sys.stderr.isatty())
     try:
-        builder = tfds.builder(name)
-        if not builder.is_prepared():
-            if not sys.stderr.isatty():
-                tfds.disable_progress_bar()
-            with contextlib.redirect_stdout(io.StringIO()):  # it prints there, where ours may be JSON
-                builder.download_and_prepare(
-                    file_format=_FORMAT, download_config=tfds.download.DownloadConfig(try_download_gcs=False)
-                )
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logger.removeFilter(_is_news)
+        tfds.display_progress_bar(bars)
+
+
+def _prepared(name: str) -> Any:
+    try:
+        with _quietly():
+            builder = tfds.builder(name)
+            if not builder.is_prepared():
+                options = tfds.download.DownloadConfig(try_download_gcs=False)
+                builder.download_and_prepare(file_format=_FORMAT, download_config=options)
     except UserError:
         raise
     except tfds.core.DatasetNotFoundError as error:
@@ -62,25 +70,24 @@ def _reading(builder: Any) -> Iterator[None]:
         ) from error
 
 
-def _span(path: Path, start: int, length: int) -> bytes:
-    with path.open("rb") as file:
-        file.seek(start)
-        return file.read(length)
+def _tfrecords(path: str) -> list[Callable[[], bytes]]:
+    """Grain, unlike TFDS, reads TFRecords without TensorFlow. Its state before each record lets it return there."""
+    from grain.experimental import TFRecordIterDataset  # which takes seconds to import
 
+    def read(state: dict[str, int]) -> bytes:
+        records = iter(TFRecordIterDataset(path))
+        records.set_state(state)
+        return next(records)
 
-def _tfrecords(path: Path) -> Iterator[Callable[[], bytes]]:
-    """A record is an 8-byte length, a 4-byte checksum, the data and another checksum."""
-    with path.open("rb") as file:
-        while header := file.read(12):
-            length = int.from_bytes(header[:8], "little")
-            yield functools.partial(_span, path, file.tell(), length)
-            file.seek(length + 4, os.SEEK_CUR)
+    scan = iter(TFRecordIterDataset(path))
+    states = [scan.get_state(), *(scan.get_state() for _ in scan)]
+    return [functools.partial(read, state) for state in states[:-1]]
 
 
 def _records(builder: Any, split: str) -> list[Callable[[], bytes]]:
     """A reader for each serialised example. `data_source` can't open sets that TensorFlow prepared."""
     if builder.info.file_format == tfds.core.FileFormat.TFRECORD:
-        return [read for path in builder.info.splits[split].filepaths for read in _tfrecords(Path(path))]
+        return [read for path in builder.info.splits[split].filepaths for read in _tfrecords(str(path))]
     source = builder.as_data_source(split, deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES)
     lock = threading.Lock()
 

@@ -122,5 +122,5 @@ def test_a_set_too_large_for_memory_is_mapped_from_disk(folder, monkeypatch):
 def test_workers_never_run_far_ahead():
     started = []
     for result in listing.in_parallel(lambda item: started.append(item) or item, range(500), "Counting"):
-        assert len(started) <= result + 4 * listing.workers() + 1
+        assert len(started) <= result + 4 * listing.WORKERS + 1
     assert sorted(started) == list(range(500))

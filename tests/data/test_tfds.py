@@ -1,6 +1,7 @@
 import http.server
 import importlib.util
 import io
+import logging
 import socket
 import threading
 import zipfile
@@ -11,6 +12,7 @@ import pytest
 import tensorflow_datasets as tfds
 from huggingface_hub import constants, file_download
 from PIL import Image
+from tensorboardX.record_writer import RecordWriter
 
 from sp_batik_jax import images
 from sp_batik_jax.data import sources
@@ -208,6 +210,33 @@ class Greys(Swatches):
 def test_parquet_which_windows_uses_keeps_every_example(monkeypatch):
     monkeypatch.setattr(reader, "_FORMAT", "parquet")
     assert sorted(sources.load("tfds:greys", 8).images[:, 0, 0, 0]) == list(range(250))
+
+
+def test_a_copy_that_tensorflow_prepared_is_read_without_it(monkeypatch, tmp_path):
+    def write_examples(path, iterator):
+        writer = RecordWriter(str(path))  # TensorBoard's event files are TFRecords too
+        for _, example in iterator:
+            writer.write(example)
+        writer.close()
+
+    monkeypatch.setattr(tfds.core.file_adapters.TfRecordFileAdapter, "write_examples", staticmethod(write_examples))
+    tfds.builder("greys").download_and_prepare(
+        file_format="tfrecord", download_config=tfds.download.DownloadConfig(try_download_gcs=False, num_shards=2)
+    )
+    assert sorted(sources.load("tfds:greys", 8).images[:, 0, 0, 0]) == list(range(250))
+    shard = next(tmp_path.rglob("greys-train.tfrecord-00001*"))
+    shard.write_bytes(shard.read_bytes()[:-9])
+    with pytest.raises(UserError, match="prepared copy of greys"):
+        sources.load("tfds:greys", 8)
+
+
+def test_the_callers_progress_bars_and_logging_are_left_as_they_were(capsys):
+    filters = list(logging.getLogger("absl").filters)
+    sources.load("tfds:swatches", 8)
+    assert capsys.readouterr() == ("", "")
+    list(tfds.core.utils.tqdm(range(2), "Mine"))
+    assert "Mine" in capsys.readouterr().err
+    assert logging.getLogger("absl").filters == filters
 
 
 def test_a_copy_that_lost_examples_is_refused(monkeypatch):

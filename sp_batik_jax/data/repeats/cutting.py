@@ -133,12 +133,8 @@ def _best_corners(image: Picture, cell: Basis) -> tuple[Corners, float] | None:
     moves = [(0.0, 0.0)]
     for score in scores[:, winner]:
         y, x = np.add(np.unravel_index(score[1:-1, 1:-1].argmax(), (2 * _PLAY - 1,) * 2), 1)
-        moves.append(
-            (
-                x - _PLAY + _vertex(*score[y, x - 1 : x + 2].tolist()),
-                y - _PLAY + _vertex(*score[y - 1 : y + 2, x].tolist()),
-            )
-        )
+        across, down = score[y, x - 1 : x + 2].tolist(), score[y - 1 : y + 2, x].tolist()
+        moves.append((x - _PLAY + _vertex(*across), y - _PLAY + _vertex(*down)))
     # The best of many places flatters the cloth, so its match is that of a good ordinary one.
     top, left = starts[fits[winner]] * (_CELL // 4) + reach // 2 - _CELL // 4
     free = _stripiness(planes[:, top : top + 3 * _CELL // 2, left : left + 3 * _CELL // 2])

@@ -108,11 +108,8 @@ def _rough(planes: Planes, _scale: float) -> Basis | None:
     surface, overlap = similarity.mismatch(planes / (np.sqrt(2) * planes.std() + 1e-6).astype(np.float32))
     shifts, mismatch, sharpness = similarity.peaks(surface, overlap, 0.3, 0.8)
     # Along a stripe the match stays good all the way; between motifs it has to fail first.
-    between = (
-        similarity.at(surface, (np.linspace(0, 1, 24)[:, None, None] * shifts).reshape(-1, 2))
-        .reshape(24, -1)
-        .max(axis=0)
-    )
+    on_the_way = np.linspace(0, 1, 24)[:, None, None] * shifts
+    between = similarity.at(surface, on_the_way.reshape(-1, 2)).reshape(24, -1).max(axis=0)
     usable = (between - mismatch > 0.12) & (sharpness > 0.04)
     chosen: list[Vector] = []
     for _ in range(2):
@@ -142,9 +139,8 @@ def _zooming(search: Callable[[Planes, float], Basis | None], image: Picture, wo
     side = math.sqrt(image.shape[0] * image.shape[1])
     if scale[0] > 2:
         scattered = image[*np.random.default_rng(0).integers(image.shape[:2], size=(4000, 2)).T]
-        washed_out = (
-            ndimage.uniform_filter(planes, (1, 3, 3)).var(axis=(1, 2)).sum() < 0.1 * scattered.var(axis=0).sum()
-        )
+        contrast = ndimage.uniform_filter(planes, (1, 3, 3)).var(axis=(1, 2)).sum()
+        washed_out = contrast < 0.1 * scattered.var(axis=0).sum()
         if washed_out and (fine := within(side / 3)) is not None:
             return fine
     basis = search(planes, float(scale[0]))
