@@ -6,7 +6,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from sp_batik_jax import files
 from sp_batik_jax.cli import options
 
 
@@ -31,8 +30,8 @@ def run(args: argparse.Namespace) -> None:
         report = survey.survey(found, args.source, program())
         sheets = survey.sheets(found, report)
     report["sheets"] = []
-    if sheets:
+    if sheets or args.out:
         folder = args.out or Path(tempfile.mkdtemp(prefix="sp-batik-inspect-"))
-        files.write_new({folder / name: png for name, png in sheets.items()}, args.overwrite)
+        survey.write_sheets(sheets, folder, args.overwrite)
         report["sheets"] = [str(folder / name) for name in sheets]
     print(json.dumps(report) if args.json else survey.describe(report))

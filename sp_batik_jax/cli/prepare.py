@@ -18,22 +18,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.data import preparation, sources, survey
+    from sp_batik_jax.data import listing, preparation, sources, survey
 
-    out = args.out.expanduser()
     with sources.entries(args.source) as found:
-        summary = preparation.prepare(found, args.source, out, args.size, args.group)
+        summary = preparation.prepare(found, args.source, args.out, args.size, args.group)
     if args.json:
         print(json.dumps(summary))
     if not summary["patches"]:
         raise UserError(f"No image in {args.source} gave a patch; {summary['report']} gives the reason for each.")
-    if not args.json:
-        print(
-            f"Wrote {summary['patches']:,} patches to {out}. Images: {summary['count']:,} read, "
-            f"{summary['left_out']:,} left out, {summary['duplicates']:,} dropped as duplicates.\n"
-            f"Look through {summary['report']}, then:"
-        )
-        if args.group:
-            print(f"  {survey.train_command(program(), str(out), args.group, args.size)}")
-        else:
-            print(f"  {program()} inspect {shlex.quote(str(out))}")
+    if args.json:
+        return
+    out = Path(summary["report"]).parent
+    print(
+        f"Wrote {summary['patches']:,} patches to {out}. Images: {summary['count']:,} read, "
+        f"{summary['left_out']:,} left out, {summary['duplicates']:,} dropped as duplicates."
+    )
+    if stale := [Path(path) for path in summary["stale"]]:
+        names = listing.listed((path.name for path in stale), 4)
+        print(f"Moved earlier patches that this run did not make again to {stale[0].parent}: {names}.")
+    if summary["others"]:
+        print(f"Training on {out} will also use the other images in it: {listing.listed(summary['others'], 4)}.")
+    print(f"Look through {summary['report']}, then:")
+    if args.group:
+        print(f"  {survey.train_command(program(), str(out), args.group, args.size)}")
+    else:
+        print(f"  {program()} inspect {shlex.quote(str(out))}")

@@ -20,7 +20,7 @@ from typing import NamedTuple, TypeVar
 
 from tqdm import tqdm
 
-from sp_batik_jax import images
+from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
 
 T = TypeVar("T")
@@ -33,7 +33,8 @@ MAX_INNER_ZIP_BYTES = 16 * 2**30
 _LARGE_PIXELS = 25_000_000
 _LARGE_IMAGES = threading.Semaphore(2)
 _LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
-_OTHER_PICTURES = {".ai", ".arw", ".bmp", ".cr2", ".dng", ".eps", ".heic", ".heif", ".jxl", ".nef", ".psd", ".svg"}
+# Notes and side files, which nobody expects to be trained on. Any other file that is not read is mentioned.
+_NOTES = re.compile(r"\.(txt|md|csv|json|xml|ya?ml|html?|log|ini|db|xmp|aae)$|(^|/)(readme|licen[cs]e)$", re.I)
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)  # RuntimeError: a password or unknown method
 
 
@@ -61,7 +62,7 @@ def _in_folder(root: Path) -> Iterator[Entry]:
         raise error
 
     seen = {root.resolve()}  # links may lead in circles
-    for parent, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+    for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
         fresh = []
         for folder in sorted(folders):
             target = Path(parent, folder).resolve()
@@ -69,7 +70,7 @@ def _in_folder(root: Path) -> Iterator[Entry]:
                 seen.add(target)
                 fresh.append(folder)
         folders[:] = fresh
-        for path in (Path(parent, file) for file in files if not _is_litter(file)):
+        for path in (Path(parent, name) for name in names if not _is_litter(name)):
             yield Entry(path.relative_to(root).as_posix(), functools.partial(Path, path))
 
 
@@ -113,30 +114,49 @@ def _suffix(name: str) -> str:
     return PurePosixPath(name).suffix.lower()
 
 
+def _is_image(name: str) -> bool:
+    return _suffix(name) in images.SUFFIXES
+
+
+def _by_kind(names: Sequence[str]) -> str:
+    """Such as "2 .pdf (a.pdf, b.pdf), 1 .psd (c.psd)"."""
+    kinds = ((kind, [*same]) for kind, same in itertools.groupby(sorted(names, key=_suffix), _suffix))
+    return listed((f"{len(same):,} {kind or 'with no suffix'} ({listed(same, 2)})" for kind, same in kinds), 8)
+
+
 @contextlib.contextmanager
-def find(path: Path) -> Iterator[list[Entry]]:
+def find(source: str | Path) -> Iterator[list[Entry]]:
     """The images in a folder or zip at any depth, or a single image, in an order that no file system changes."""
+    path = files.expanded(source)
     with contextlib.ExitStack() as opened:
         if path.is_dir():
             found = list(_in_folder(path))
         elif not path.is_file():
             raise UserError(f"There is no {path}; give a folder or zip of images, tfds:NAME or synthetic.")
-        elif _suffix(path.name) in images.SUFFIXES:
-            found = [Entry(path.name, functools.partial(Path, path))]
+        elif _is_image(path.name) or not (_suffix(path.name) == ".zip" or zipfile.is_zipfile(path)):
+            images.count_pixels(path)  # which names a format that is not read
+            yield [Entry(_printable(path.name), functools.partial(Path, path))]
+            return
         else:
             try:
                 found = list(_in_zip(opened.enter_context(zipfile.ZipFile(path)), opened))
             except _ZIP_ERRORS as error:
                 raise UserError(f"{path} is not an image or a whole zip; unpack it and give the folder.") from error
-        suffixes = collections.Counter(_suffix(entry.name) for entry in found)
-        others = ", ".join(f"{suffixes[s]:,} {s}" for s in sorted(suffixes) if s in _OTHER_PICTURES | {".zip"})
-        wanted = [Entry(_printable(name), fetch) for name, fetch in found if _suffix(name) in images.SUFFIXES]
-        if not wanted:
+        found = sorted((Entry(_printable(name), fetch) for name, fetch in found), key=_natural)
+        others = _by_kind([name for name, _ in found if not _is_image(name) and not _NOTES.search(name)])
+        if not (wanted := [entry for entry in found if _is_image(entry.name)]):
             cause = f"There are no images in {path}" + (f", only {others}" if others else "")
             raise UserError(f"{cause}; give a folder or zip with PNG, JPEG, WebP or TIFF files.")
         if others:
-            print(f"Ignoring {others} in {path}: only PNG, JPEG, WebP and TIFF files are read.", file=sys.stderr)
-        yield sorted(wanted, key=_natural)
+            advice = "to use any that are pictures, save them as PNG, JPEG, WebP or TIFF"
+            print(f"Ignoring {others} in {path}; {advice}.", file=sys.stderr)
+        yield wanted
+
+
+def other_images(folder: Path, known: Iterable[str]) -> list[str]:
+    """The names of the images that reading the folder would find, beyond the known ones."""
+    present = {_printable(name) for name, _ in _in_folder(folder) if _is_image(name)}
+    return sorted(present - set(map(_printable, known)))
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
@@ -175,6 +195,6 @@ def listed(names: Iterable[str], most: int) -> str:
 
 def refuse_inside(out: Path, source: str) -> None:
     """What is written inside a source would be read as part of it from then on."""
-    folder = Path(source).expanduser()
-    if folder.is_dir() and out.resolve().is_relative_to(folder.resolve()):
+    folder = files.expanded(source)
+    if folder.is_dir() and files.expanded(out).resolve().is_relative_to(folder.resolve()):
         raise UserError(f"{out} is inside the source, which is never written to; choose an --out elsewhere.")

@@ -3,7 +3,6 @@
 import base64
 import collections
 import dataclasses
-import filecmp
 import functools
 import itertools
 import math
@@ -16,7 +15,7 @@ import jinja2
 import numpy as np
 
 from sp_batik_jax import files, images, symmetry
-from sp_batik_jax.data import duplicates, inspection, listing
+from sp_batik_jax.data import duplicates, inspection, ledger, listing
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.data.repeats import lattice, patches
 from sp_batik_jax.errors import UserError
@@ -103,13 +102,6 @@ def _stems(names: Sequence[str]) -> Iterator[str]:
         yield stem
 
 
-def _is_free(target: Path, staged: Path) -> bool:
-    """Whether nothing would be lost by putting the staged file there."""
-    return (
-        filecmp.cmp(target, staged, shallow=False) if target.is_file() else not (target.exists() or target.is_symlink())
-    )
-
-
 def _write_report(summary: dict[str, Any], staging: Path) -> Path:
     def thumbnail(index: int) -> str:
         return base64.b64encode((staging / f"{index}.jpg").read_bytes()).decode()
@@ -124,9 +116,10 @@ def _write_report(summary: dict[str, Any], staging: Path) -> Path:
 
 
 def prepare(
-    found: Sequence[Entry], source: str, out: Path, size: int = 256, group: str | None = None
+    found: Sequence[Entry], source: str, out: str | Path, size: int = 256, group: str | None = None
 ) -> dict[str, Any]:
-    """Writes the patches and the report into `out`, or nothing if that would replace a file. Returns the summary."""
+    """Brings the source's patches and report in `out` up to date, and returns the summary. No file is lost."""
+    out = files.expanded(out)
     if size not in SIZES:
         raise UserError(f"--size can't be {size}; give an even number from {SIZES[0]} to {SIZES[-1]}.")
     if group is not None:
@@ -135,7 +128,7 @@ def prepare(
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file; give a folder for --out.")
     out.mkdir(parents=True, exist_ok=True)
-    records = []
+    records, written = [], ledger.Ledger(out, source)
     seen = duplicates.Seen(len(found), any_phase=True)
     with tempfile.TemporaryDirectory(prefix=files.PARTIAL_PREFIX, dir=out) as folder:
         staging = Path(folder)
@@ -151,8 +144,7 @@ def prepare(
             for phase, png in zip("ab", made.phases, strict=False):
                 record.files.append(name := f"{stem}{phase}.png")
                 (staging / name).write_bytes(png)
-                if not _is_free(out / name, staging / name):
-                    raise UserError(f"{out / name} is already there and differs; choose another --out.")
+                written.require_free(staging / name)
 
         names = [name for record in records for name in record.files]
         summary = {
@@ -167,9 +159,11 @@ def prepare(
             "images": [dataclasses.asdict(record) for record in records],
         }
         page = _write_report(summary, staging)
-        options = (out / f"report{f'-{number}' * (number > 1)}.html" for number in itertools.count(1))
-        report = next(option for option in options if _is_free(option, page))
-        for staged, target in [*((staging / name, out / name) for name in names), (page, report)]:
-            if not target.exists():
-                staged.rename(target)
-    return summary | {"report": str(report)}
+        # A run that gave nothing is taken for a mistake, and leaves the earlier patches in use.
+        report = written.free_name(page, replacing=bool(names))
+        stale = written.publish({name: staging / name for name in names} | {report: page}, replacing=bool(names))
+    return summary | {
+        "report": str(out / report),
+        "stale": [str(path) for path in stale if path.suffix == ".png"],
+        "others": listing.other_images(out, names),
+    }

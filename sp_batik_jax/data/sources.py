@@ -58,17 +58,17 @@ def _synthetic_file(index: int) -> bytes:
 
 
 @contextlib.contextmanager
-def entries(source: str, synthetic_count: int = 1216) -> Iterator[Sequence[Entry]]:
+def entries(source: str | Path, synthetic_count: int = 1216) -> Iterator[Sequence[Entry]]:
     """A source's images, undecoded."""
     if source == SYNTHETIC:
         names = _synthetic_names(synthetic_count)
         yield [Entry(name, functools.partial(_synthetic_file, index)) for index, name in enumerate(names)]
-    elif source.startswith(TFDS_PREFIX):
+    elif isinstance(source, str) and source.startswith(TFDS_PREFIX):
         from sp_batik_jax.data import tfds  # importing TFDS takes a second
 
         yield tfds.entries(source.removeprefix(TFDS_PREFIX))
     else:
-        with listing.find(Path(source).expanduser()) as found:
+        with listing.find(source) as found:
             yield found
 
 
@@ -115,9 +115,9 @@ def _collect(tiles: Iterable[Picture], names: Sequence[str], size: int) -> Datas
     return Dataset(stack, names, digest.hexdigest())
 
 
-def load(source: str, size: int, synthetic_count: int = 1216) -> Dataset:
+def load(source: str | Path, size: int, synthetic_count: int = 1216) -> Dataset:
     """Every image of a source, decoded once and resized to `size`. Refuses broken and non-square files."""
     if source == SYNTHETIC:
         return _collect(_synthetic_tiles(synthetic_count, size), _synthetic_names(synthetic_count), size)
     with entries(source) as found:
-        return _collect(_decoded(found, size, source), [entry.name for entry in found], size)
+        return _collect(_decoded(found, size, str(source)), [entry.name for entry in found], size)

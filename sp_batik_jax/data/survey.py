@@ -3,12 +3,13 @@
 import collections
 import shlex
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from sp_batik_jax import images, symmetry
+from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.data import duplicates, inspection, listing
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
@@ -17,6 +18,8 @@ from sp_batik_jax.symmetry import detection, seams
 
 FORMAT_VERSION = 1
 SHEET_IMAGES = 96
+_SHEETS = ("outliers.png", "duplicates.png")
+_SHEET_MARK = "sp-batik inspect"
 _TURNS_AXES = [operation.transpose for operation in symmetry.OPERATIONS.values()]
 
 
@@ -111,17 +114,24 @@ def _captioned(entry: Entry, caption: str) -> Picture:
 def sheets(found: Sequence[Entry], report: dict[str, Any]) -> dict[str, bytes]:
     """Contact sheets of the worst outliers and the first duplicates, as PNG files by name."""
     by_name = {entry.name: entry for entry in found}
-    captions = {
-        "outliers.png": [(name, name) for name in report["outliers"]],
-        "duplicates.png": [
-            (name, f"= {name}" if index else name) for names in report["duplicates"] for index, name in enumerate(names)
-        ],
-    }
+    outliers = [(name, name) for name in report["outliers"]]
+    copies = [(name, name if name == names[0] else f"= {name}") for names in report["duplicates"] for name in names]
     made = {}
-    for file, shown in captions.items():
+    for file, shown in zip(_SHEETS, (outliers, copies), strict=True):
         if cards := [_captioned(by_name[name], caption) for name, caption in shown[:SHEET_IMAGES]]:
-            made[file] = images.encode_png(images.sheet(cards, min(len(cards), 12)))
+            made[file] = images.encode_png(images.sheet(cards, min(len(cards), 12)), {"Software": _SHEET_MARK})
     return made
+
+
+def write_sheets(made: dict[str, bytes], folder: Path, overwrite: bool) -> None:
+    """Also removes an earlier sheet that has no successor, which would show faults that are gone."""
+    unused = [folder / name for name in _SHEETS if name not in made]
+    stale = [path for path in unused if path.is_file() and _SHEET_MARK.encode() in path.read_bytes()]
+    for path in stale:
+        files.refuse_existing(path, overwrite)
+    files.write_new({folder / name: png for name, png in made.items()}, overwrite)
+    for path in stale:
+        path.unlink()
 
 
 def describe(report: dict[str, Any]) -> str:

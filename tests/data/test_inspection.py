@@ -87,6 +87,17 @@ def test_oblongs_have_no_diagonals_and_are_sent_to_prepare(cli, tmp_path):
     assert "--config" not in printed
 
 
+def test_a_sheet_of_faults_that_are_gone_is_removed_and_the_users_file_is_not(cli, tmp_path):
+    folder = write(tmp_path / "set", dict.fromkeys(["a.png", "b.png"], synthetic.tile(0, 64)))
+    out = write(tmp_path / "sheets", {"outliers.png": synthetic.tile(1, 64)})
+    cli("inspect", folder, "--out", out)
+    (folder / "b.png").unlink()
+    with pytest.raises(SystemExit, match=r"duplicates\.png already exists"):
+        cli("inspect", folder, "--out", out)
+    cli("inspect", folder, "--out", out, "--overwrite")
+    assert [path.name for path in out.iterdir()] == ["outliers.png"]
+
+
 def test_sheets_are_never_written_into_the_source(cli, tmp_path):
     with pytest.raises(SystemExit, match="inside the source"):
         cli("inspect", tmp_path, "--out", tmp_path / "sheets")

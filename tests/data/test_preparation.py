@@ -1,18 +1,24 @@
 import json
+import os
+import signal
+import time
 import urllib.parse
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from sp_batik_jax import images
-from sp_batik_jax.data import sources, synthetic
+from sp_batik_jax.data import ledger, preparation, sources, synthetic
+from sp_batik_jax.errors import UserError
 
 MARKUP = "é <img src=x onerror=alert(1)> \"'&#)"
 
 
 def contents(folder):
-    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    found = (path for path in folder.rglob("*") if path.is_file() and path.name != ledger.NAME)
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
 
 
 def write(folder, pictures):
@@ -93,6 +99,101 @@ def test_nothing_is_ever_overwritten(cli, tmp_path):
     cli("prepare", source, "--out", out, "--size=32")
     assert contents(out) == once
     assert once["report.html"] == b"my report"
+
+
+@pytest.fixture
+def prepared(cli, tmp_path, monkeypatch):
+    """Three designs from `in` prepared into `out`, and a way to prepare again."""
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / "in", {f"{design}.png": synthetic.tile(design, 32) for design in range(3)})
+
+    def again(source="in", *arguments):
+        return cli("prepare", source, "--out=out", "--size=32", *arguments)
+
+    again()
+    return again
+
+
+def test_the_patches_of_a_removed_or_changed_photo_leave_the_set_but_are_kept(prepared, tmp_path):
+    before = contents(tmp_path / "out")
+    Path("in/0.png").unlink()
+    write(Path("in"), {"1.png": synthetic.tile(3, 32)})
+    assert "0a.png, 0b.png, 1a.png, 1b.png." in prepared(tmp_path / "in")
+    data = sources.load("out", 32)
+    assert data.names == ["1a.png", "1b.png", "2a.png", "2b.png"]
+    np.testing.assert_array_equal(data.images[0], synthetic.tile(3, 32))
+    (aside,) = Path("out").glob(".stale-*")
+    assert contents(aside) == {name: content for name, content in before.items() if not name.startswith("2")}
+    assert [path.name for path in Path("out").glob("*.html")] == ["report.html"]
+
+
+def test_edited_patches_the_users_files_and_another_sources_patches_stay_and_are_named(prepared):
+    prepared(write(Path("more"), {"7.png": synthetic.tile(7, 32)}))
+    write(Path("out"), {"0a.png": synthetic.tile(8, 32), "mine.png": synthetic.tile(9, 32)})
+    Path("in/0.png").unlink()
+    summary = json.loads(prepared("in", "--json"))
+    assert [Path(path).name for path in summary["stale"]] == ["0b.png"]
+    assert summary["others"] == ["0a.png", "7a.png", "7b.png", "mine.png"]
+    assert "other images in it: 0a.png, 7a.png" in prepared()
+    write(Path("out"), {"1a.png": synthetic.tile(8, 32)})
+    with pytest.raises(SystemExit, match=r"1a\.png is already there"):
+        prepared()
+
+
+@pytest.mark.parametrize("record", [None, "", '{"files": 3}'])
+def test_without_a_usable_record_nothing_is_moved_and_the_leftovers_are_named(prepared, record):
+    Path("out", ledger.NAME).unlink()
+    if record is not None:
+        Path("out", ledger.NAME).write_text(record)
+    Path("in/0.png").unlink()
+    assert "other images in it: 0a.png, 0b.png." in prepared()
+    Path("in/1.png").unlink()
+    prepared()
+    assert sources.load("out", 32).names == ["0a.png", "0b.png", "2a.png", "2b.png"]
+
+
+def test_a_run_that_gives_no_patch_leaves_the_earlier_ones(prepared):
+    before = contents(Path("out"))
+    write(Path("in"), {f"{design}.png": np.zeros((32, 32, 3), np.uint8) for design in range(3)})
+    with pytest.raises(SystemExit, match=r"report-2\.html"):
+        prepared()
+    assert before.items() < contents(Path("out")).items()
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_run_leaves_nothing_behind(spawn, tmp_path, number):
+    out = tmp_path / "out"
+    with spawn("prepare", "synthetic", "--out", out, "--size=32") as process:
+        while process.poll() is None and not any(out.glob(".partial-*/*.png")):
+            time.sleep(0.05)
+        process.send_signal(number)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == 128 + number
+    assert list(out.iterdir()) == []
+
+
+def test_a_tilde_means_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(write(tmp_path / "home", {"in/0.png": synthetic.tile(0, 32)})))
+    monkeypatch.setenv("USERPROFILE", os.environ["HOME"])
+    monkeypatch.chdir(write(tmp_path / "here", {"~draft/0.png": synthetic.tile(0, 32)}))
+    with sources.entries("~/in") as found:
+        preparation.prepare(found, "~/in", Path("~/out"), 32)
+        with pytest.raises(UserError, match="inside the source"):
+            preparation.prepare(found, "~/in", "~/in/out", 32)
+    assert sources.load(Path("~/out"), 32).names == ["0a.png", "0b.png"]
+    assert sources.load("~draft", 32).names == ["0.png"]
+    assert not Path("~").exists()
+
+
+@pytest.mark.parametrize(("ink", "ground"), [(255, 0), (0, 255)])
+def test_a_motif_on_transparency_shows_in_training_and_in_its_patch(cli, tmp_path, ink, ground):
+    motif = synthetic.tile(0, 64)[..., :1] > 128
+    clear = np.concatenate([np.full((64, 64, 3), ink), 255 * motif], axis=2).astype(np.uint8)
+    source, expected = write(tmp_path / "in", {"motif.png": clear}), np.where(motif, ink, ground).repeat(3, axis=2)
+    np.testing.assert_array_equal(sources.load(source, 64).images[0], expected)
+    cli("prepare", source, "--out", tmp_path / "out", "--size=64")
+    np.testing.assert_array_equal(images.read(tmp_path / "out/motifa.png"), expected)
 
 
 @pytest.mark.parametrize(

@@ -97,10 +97,24 @@ def test_a_source_without_images_says_why(tmp_path, file, source, message):
         sources.load(str(tmp_path / source), 32)
 
 
-def test_pictures_in_other_formats_are_not_skipped_in_silence(folder, capsys):
-    (folder / "design.psd").touch()
-    sources.load(str(folder), 32)
-    assert "Ignoring 1 .psd" in capsys.readouterr().err
+def test_no_file_but_notes_and_litter_is_skipped_in_silence(folder, tmp_path, capsys):
+    sources.load(folder, 32)
+    assert not capsys.readouterr().err
+    for name in ("b.pdf", "a.PDF", "Deep/c.pdf", "design.psd", "logo.cdr", "scan", "LICENSE"):
+        (folder / name).touch()
+    for source in (folder, shutil.make_archive(str(tmp_path / "set"), "zip", folder)):
+        assert sources.load(source, 32).names == NAMES
+        assert capsys.readouterr().err.startswith(
+            "Ignoring 1 with no suffix (scan), 1 .cdr (logo.cdr), 3 .pdf (a.PDF, b.pdf and 1 more), 1 .psd (design.psd)"
+        )
+
+
+def test_one_file_is_judged_by_what_it_holds(tmp_path):
+    (tmp_path / "scan").write_bytes(images.encode_png(noise(0)))
+    np.testing.assert_array_equal(sources.load(tmp_path / "scan", 32).images, [noise(0)])
+    Image.fromarray(noise(0)).save(tmp_path / "page.pdf")
+    with pytest.raises(UserError, match=r"page\.pdf: it is a PDF"):
+        sources.load(tmp_path / "page.pdf", 32)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
