@@ -48,7 +48,7 @@ def train_command(program: str, source: str, group: str, side: int) -> str:
 
 
 def survey(found: Sequence[Entry], source: str, program: str = "sp-batik") -> dict[str, Any]:
-    """The JSON that docs/prepare.md describes. `program` starts the commands that it suggests."""
+    """The JSON that docs/inspect.md describes. `program` starts the commands that it suggests."""
     read: list[tuple[str, _Measured]] = []
     broken, copies = [], collections.defaultdict(list)
     seen = duplicates.Seen(len(found), any_phase=False)
