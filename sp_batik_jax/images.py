@@ -49,9 +49,6 @@ MAX_PIXELS = 300_000_000
 # Sides that differ by this share or less are a rounding of a square, and are resized as one.
 SQUARE_TOLERANCE = 0.01
 
-pyvips.cache_set_max(0)  # each file is read once, so the cache would only hold memory
-logging.getLogger("pyvips").setLevel(logging.ERROR)  # it warns of every unknown TIFF tag
-
 
 class UnreadableError(UserError):
     """A file that is not a usable image. `reason` says why without naming it, so that many can be listed together."""
@@ -96,7 +93,9 @@ def opened(source: Source) -> Iterator[Any]:
     if not isinstance(source, bytes) and not files.expanded(source).is_file():
         raise UnreadableError(_name(source), "there is no such file")
     with contextlib.ExitStack() as closing:
-        start = b""
+        log, start = logging.getLogger("pyvips"), b""
+        log.addFilter(quiet := lambda record: record.levelno >= logging.ERROR)  # it warns of every unknown TIFF tag
+        closing.callback(log.removeFilter, quiet)
         try:
             file = closing.enter_context(_file(source))
             start = file.read(16)

@@ -1,4 +1,5 @@
 import io
+import logging
 import signal
 import struct
 import zlib
@@ -113,6 +114,16 @@ def test_floats_and_wide_integers_keep_their_levels(kind, white, bands):
 def test_other_formats_are_named(content, kind):
     with pytest.raises(UserError, match=f"it is an? {kind}.* file; give"):
         images.read(content)
+
+
+def test_libvips_is_quiet_only_while_we_read(caplog):
+    file = saved(Image.fromarray(noise(8, 8)), "TIFF", tiffinfo={65000: "note"})
+    with caplog.at_level(logging.WARNING):
+        images.read(file)
+        assert not caplog.records
+        pyvips.Image.new_from_buffer(file, "").avg()
+        assert "65000" in caplog.text
+    assert pyvips.cache_get_max() > 0
 
 
 def test_ctrl_c_is_not_lost_while_libvips_logs(monkeypatch):

@@ -1,6 +1,7 @@
 """`studio RUN`: the page for choosing patterns."""
 
 import argparse
+import logging
 import threading
 import webbrowser
 from pathlib import Path
@@ -18,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sp_batik_jax.studio import server
 
+    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page of tiles always queues
     listening = server.create(pattern_options.load_model(args), args.port, args.favourites)
     address = f"http://{server.HOST}:{listening.effective_port}/"
     print(f"The studio is at {address} (Ctrl+C stops it)", flush=True)

@@ -3,7 +3,6 @@
 import base64
 import functools
 import io
-import mimetypes
 import tempfile
 import zipfile
 from pathlib import Path
@@ -66,6 +65,12 @@ def _coloured() -> Tile:
 @routes.get("/")
 def page() -> flask.Response:
     return flask.current_app.send_static_file("index.html")
+
+
+@routes.get("/static/<name>.js")
+def script(name: str) -> flask.Response:
+    """With its type given, since Windows may call a script plain text, which browsers won't run."""
+    return flask.send_from_directory("static", f"{name}.js", mimetype="text/javascript")
 
 
 @routes.get("/api/setup")
@@ -160,7 +165,6 @@ def download() -> flask.Response:
 
 
 def create(shelf: Shelf) -> flask.Flask:
-    mimetypes.add_type("text/javascript", ".js")  # Windows may call it plain text, which browsers won't run
     app = flask.Flask(__name__)
     app.config["SHELF"] = shelf
     app.json.sort_keys = False  # type: ignore[attr-defined]

@@ -1,6 +1,5 @@
 """Serving the studio on the loopback address."""
 
-import logging
 import socket
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,6 @@ def create(model: Any, port: int = 0, favourites: Path | None = None) -> Any:
     """A server that listens already, on `effective_port`, and answers once `run` is called. Port 0 is any free one."""
     if not 0 <= port <= 65535:
         raise UserError(f"There is no port {port}; give one from 1 to 65535, or 0 for any that is free.")
-    logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page of tiles always queues
     studio = app.create(shelf.Shelf(model, files.expanded(favourites or shelf.default_folder(model.path))))
     try:
         # Left to bind, waitress would ask to reuse the address, which on Windows takes a port that is in use.

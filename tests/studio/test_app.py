@@ -1,5 +1,6 @@
 import io
 import json
+import mimetypes
 import socket
 import tempfile
 import zipfile
@@ -156,6 +157,12 @@ def test_other_sites_can_neither_write_nor_read(client, headers):
 def test_only_its_own_files_are_served(client, model, tmp_path, path):
     (tmp_path / "own.png").write_bytes(images.encode_png(model.generate([0])[0]))
     assert client.get(path).status_code == 404
+
+
+def test_scripts_are_scripts_whatever_the_system_calls_them(client, monkeypatch):
+    monkeypatch.setattr(mimetypes, "guess_type", lambda *_: ("text/plain", None))
+    with client.get("/static/main.js") as response:
+        assert response.mimetype == "text/javascript" and b"SHORTCUTS" in response.data
 
 
 def test_it_listens_on_loopback_and_explains_a_busy_port(model):
