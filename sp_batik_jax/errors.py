@@ -7,3 +7,8 @@ class UserError(Exception):
 
 class Diverged(UserError):
     """Training met a non-finite number."""
+
+
+def require_range(what: str, value: float | int, low: int, high: int) -> None:
+    if not low <= value <= high:
+        raise UserError(f"The {what} can't be {value}; give a number from {low:,} to {high:,}.")

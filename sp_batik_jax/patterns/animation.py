@@ -1,16 +1,14 @@
 """A looping animation along a smooth closed path through designs."""
 
-import io
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 from scipy.interpolate import CubicSpline
-from tqdm import tqdm
 
 from sp_batik_jax import files
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import designs, explore, recipes, tiles
 
 # Encoders hold every frame in memory: this is 1,000 frames of 512 px.
@@ -40,29 +38,21 @@ def write(
 ) -> None:
     """Writes a WebP, GIF or animated PNG that shows `repeats` tiles each way."""
     path = tiles.require_suffix(path, ".webp", ".gif", ".png")
-    explore.require_count("frames", frames, 2)
+    require_range("count of frames", frames, 2, explore.MAX_COUNT)
+    require_range("frames a second", fps, 1, MAX_FPS)
     if not 1 <= len(stops) <= frames:
         raise UserError(f"Can't pass {len(stops)} seeds in {frames} frames; give one seed or more, and a frame each.")
-    if not 1 <= fps <= MAX_FPS:
-        raise UserError(f"Can't play {fps} frames a second; choose 1 to {MAX_FPS}.")
     if repeats < 1 or frames * (repeats * model.size) ** 2 > MAX_PIXELS:
         raise UserError(f"Give 1 repeat or more, and few enough that all the frames hold {MAX_PIXELS:,} pixels.")
     route = [designs.of(stop) for stop in stops]
     recipe = recipes.start(model, "animate", stops=route, frames=frames, fps=fps, repeats=repeats)
     files.refuse_existing(path, overwrite)
-    drawn = explore.render(model, path_through(model, route, frames))
-    first, *rest = (
-        Image.fromarray(np.tile(pixels, (repeats, repeats, 1)))
-        for pixels in tqdm(drawn, total=frames, unit="frame", delay=2, leave=False, disable=None)
-    )
+    drawn = explore.render(model, path_through(model, route, frames), frames)
+    first, *rest = (Image.fromarray(np.tile(pixels, (repeats, repeats, 1))) for pixels in drawn)
     text = PngImagePlugin.PngInfo()
     text.add_text(recipes.KEY, recipe.text())
-    options: dict[str, dict[str, Any]] = {
-        ".webp": {"format": "WEBP", "xmp": recipes.xmp(recipe), "quality": 90, "method": 2},
-        ".gif": {"format": "GIF", "comment": recipe.text()},
-        ".png": {"format": "PNG", "pnginfo": text, "compress_level": 3},
-    }
-    written = io.BytesIO()
-    duration = round(1000 / fps)
-    first.save(written, save_all=True, append_images=rest, duration=duration, loop=0, **options[path.suffix.lower()])
-    files.write(path, written.getvalue())
+    # Pillow goes by the suffix, and each format takes the options that it knows.
+    options: dict[str, Any] = {"comment": recipe.text(), "pnginfo": text, "xmp": recipe.xmp()}
+    options |= {"compress_level": 3, "quality": 90, "method": 2}
+    with files.atomic(path) as scratch:
+        first.save(scratch, save_all=True, append_images=rest, duration=round(1000 / fps), loop=0, **options)

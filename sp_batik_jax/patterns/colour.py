@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from sp_batik_jax import files, images, symmetry
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import films, flatten, layouts, palettes, resampling, tiles
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.symmetry import detection
@@ -33,8 +33,7 @@ def reduce(tile: Tile, colours: int = COLOURS, group: str = "", keep_size: bool 
 
     Unless `keep_size`, a small tile comes back up to four times as large. One that is flat already is left alone.
     """
-    if not 2 <= colours <= palettes.MAX_INKS:
-        raise UserError(f"Can't reduce to {colours} colours; choose 2 to {palettes.MAX_INKS}.")
+    require_range("count of colours", colours, 2, palettes.MAX_INKS)
     if tile.flat and len(tile.flat[0]) <= colours and not group:
         return tile
     if max(tile.pixels.shape) > MAX_SIDE:

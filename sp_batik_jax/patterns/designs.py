@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Float32
 
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import UserError, require_range
 
 Design = dict[str, Any]
 Latent = Float32[np.ndarray, "latent"]
@@ -21,35 +21,32 @@ STRENGTH = 0.3
 _MAX_LENGTH = 2000
 
 
-def _within(name: str, value: float | int, high: int) -> float:
-    if not 0 <= value <= high:
-        raise UserError(f"The {name} can't be {value}; give a number from 0 to {high:,}.")
-    return float(value)
-
-
 def seed(number: int, truncation: float | int = 1.0) -> Design:
     """A seed's tile. Truncation below 1 gives more typical tiles with less variety."""
-    truncation = _within("truncation", truncation, MAX_TRUNCATION)
-    return {"seed": int(_within("seed", number, MAX_SEED)), "truncation": truncation}
+    require_range("seed", number, 0, MAX_SEED)
+    require_range("truncation", truncation, 0, MAX_TRUNCATION)
+    return {"seed": int(number), "truncation": float(truncation)}
 
 
 def variation(design: Design, number: int, strength: float | int = STRENGTH) -> Design:
     """The `number`th neighbour of a design: the same at strength 0, unrelated at 1."""
-    number = int(_within("variation", number, MAX_SEED))
-    return {"vary": design, "number": number, "strength": _within("strength", strength, 1)}
+    require_range("variation", number, 0, MAX_SEED)
+    require_range("strength", strength, 0, 1)
+    return {"vary": design, "number": int(number), "strength": float(strength)}
 
 
 def blend(start: Design, end: Design, amount: float | int) -> Design:
-    return {"blend": [start, end], "amount": _within("blend", amount, 1)}
+    require_range("blend", amount, 0, 1)
+    return {"blend": [start, end], "amount": float(amount)}
 
 
 def point(latent: Latent, noise_seed: int) -> Design:
     return {"latent": base64.b64encode(latent.astype("<f4").tobytes()).decode(), "noise_seed": noise_seed}
 
 
-def of(start: Design | int, truncation: float | int = 1.0) -> Design:
+def of(start: Design | int) -> Design:
     """Lets a seed's number stand for its design."""
-    return start if isinstance(start, dict) else seed(start, truncation)
+    return start if isinstance(start, dict) else seed(start)
 
 
 def mix(latents: Float32[np.ndarray, "n latent"], weights: Float[np.ndarray, "n"]) -> Latent:
@@ -66,6 +63,10 @@ def _turn(start: Latent, end: Latent, amount: float) -> Latent:
     return mix(np.stack([start, end]), np.array([math.cos(angle), math.sin(angle)]))
 
 
+def _checksum(design: Design) -> int:
+    return zlib.crc32(json.dumps(design, sort_keys=True).encode())
+
+
 def locate(model: Any, design: Design) -> tuple[Latent, int]:
     """The latent and the noise seed that draw a design."""
     match design:
@@ -74,8 +75,7 @@ def locate(model: Any, design: Design) -> tuple[Latent, int]:
         case {"vary": dict(parent), "number": int(number), "strength": float(strength)}:
             latent, noise_seed = locate(model, parent)
             # RandomState's stream is frozen, and the parent is in the key so that varying twice takes a new direction.
-            key = [zlib.crc32(json.dumps(parent, sort_keys=True).encode()), number]
-            away = np.random.RandomState(key).standard_normal(len(latent))
+            away = np.random.RandomState([_checksum(parent), number]).standard_normal(len(latent))
             away *= np.linalg.norm(latent) / np.linalg.norm(away)
             return _turn(latent, away.astype(np.float32), strength), noise_seed
         case {"blend": [dict(first), dict(second)], "amount": float(amount)}:
@@ -95,7 +95,7 @@ def compact(model: Any, design: Design) -> Design:
 
 def name(design: Design) -> str:
     """A short name for files, such as seed0007-vary003."""
-    digest = f"{zlib.crc32(json.dumps(design, sort_keys=True).encode()):08x}"
+    text = unnamed = f"tile-{_checksum(design):08x}"
     match design:
         case {"seed": int(number)}:
             text = f"seed{number:04d}"
@@ -103,6 +103,4 @@ def name(design: Design) -> str:
             text = f"{name(parent)}-vary{number:03d}"
         case {"blend": [dict(start), dict(end)], "amount": float(amount)}:
             text = f"{name(start)}-{name(end)}-blend{round(amount * 1000):04d}"
-        case _:
-            text = f"tile-{digest}"
-    return text if len(text) <= 60 else f"tile-{digest}"
+    return text if len(text) <= 60 else unnamed

@@ -10,7 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 from sp_batik_jax import files, images
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import require_range
 from sp_batik_jax.patterns import designs, recipes, tiles
 from sp_batik_jax.patterns.designs import Design
 from sp_batik_jax.patterns.tiles import FilePath, Tile
@@ -22,37 +22,32 @@ _SHEET_SIDE = 256
 _CHUNK = 64
 
 
-def render(model: Any, points: Iterable[tuple[designs.Latent, int]]) -> Iterator[images.Picture]:
+def render(model: Any, points: Iterable[tuple[designs.Latent, int]], count: int) -> Iterator[images.Picture]:
     """Pixels for each latent and noise seed, a chunk at a time so that any number fit in memory."""
-    remaining = iter(points)
+    remaining = iter(tqdm(points, total=count, unit="tile", delay=2, leave=False, disable=None))
     while chunk := list(itertools.islice(remaining, _CHUNK)):
         latents, noise_seeds = zip(*chunk, strict=True)
-        yield from np.asarray(model.render(np.stack(latents), list(noise_seeds)))
+        yield from model.render(np.stack(latents), noise_seeds)
 
 
 def draw(model: Any, wanted: Sequence[Design]) -> Iterator[Tile]:
-    drawn = render(model, (designs.locate(model, design) for design in wanted))
+    drawn = render(model, (designs.locate(model, design) for design in wanted), len(wanted))
     for design, pixels in zip(wanted, drawn, strict=True):
         yield Tile(pixels, recipes.start(model, "draw", design=design))
-
-
-def require_count(name: str, count: int, least: int) -> None:
-    if not least <= count <= MAX_COUNT:
-        raise UserError(f"Can't draw {count} {name}; ask for {least} to {MAX_COUNT:,}.")
 
 
 def variations(
     start: Design | int, count: int = 15, strength: float | int = designs.STRENGTH, first: int = 1
 ) -> list[Design]:
     """The design itself, then `count` of its neighbours, numbered from `first`."""
-    require_count("variations", count, 1)
+    require_range("count of variations", count, 1, MAX_COUNT)
     parent = designs.of(start)
     return [parent, *(designs.variation(parent, number, strength) for number in range(first, first + count))]
 
 
 def blends(start: Design | int, end: Design | int, count: int = 9) -> list[Design]:
     """Even steps from one design to another, both included."""
-    require_count("blends", count, 2)
+    require_range("count of blends", count, 2, MAX_COUNT)
     return [designs.blend(designs.of(start), designs.of(end), index / (count - 1)) for index in range(count)]
 
 
@@ -91,8 +86,7 @@ def write(
         old = None if overwrite else tiles.untouched_recipe(path)
         files.refuse_existing(path, overwrite or bool(old and old.makes_same_as(recipe)))
     kept: list[Tile] = []
-    drawn = tqdm(draw(model, list(named.values())), total=len(named), unit="tile", delay=2, leave=False, disable=None)
-    for tile, path in zip(drawn, plan, strict=False):
+    for tile, path in zip(draw(model, list(named.values())), plan, strict=False):
         tile.save(path, overwrite=True)
         if len(kept) < SHEET_TILES:
             kept.append(tile)

@@ -1,7 +1,6 @@
 """Finding the pattern that a model draws nearest to an image."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import jax
@@ -9,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float
+from PIL import Image, ImageOps
 from tqdm import trange
 
 from sp_batik_jax import images
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import designs, explore, recipes
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.pretrained import lpips
@@ -36,25 +36,22 @@ class Projection:
     seed_distance: float
 
 
-def _distances(weights: Any, target: Any, drawn: Tiles) -> Float[Array, "n"]:
-    """Mean squared error, plus LPIPS if its weights are given."""
-    pixels, features = target
-    side, factor = pixels.shape[1], drawn.shape[1] // pixels.shape[1]
-    small = drawn.astype(jnp.float32).reshape(-1, side, factor, side, factor, 3).mean(axis=(2, 4))
-    error = jnp.square(small - pixels).mean(axis=(1, 2, 3))
-    return error if weights is None else error + lpips.distance(weights, lpips.features(weights, small), features)
+def _shrunk(drawn: Tiles) -> Tiles:
+    factor = max(1, drawn.shape[1] // _COMPARED_SIDE)
+    side = drawn.shape[1] // factor
+    return drawn.astype(jnp.float32).reshape(-1, side, factor, side, factor, 3).mean(axis=(2, 4))
 
 
-def _floats(pixels: images.Picture) -> np.ndarray:
-    return pixels[None].astype(np.float32) / 127.5 - 1
+@jax.jit
+def _distance(weights: Any, target: Any, drawn: Tiles) -> Float[Array, ""]:
+    """One tile's mean squared error, plus LPIPS if its weights are given."""
+    (pixels, features), small = target, _shrunk(drawn)
+    error = jnp.square(small - pixels).mean()
+    return error if weights is None else error + lpips.distance(weights, lpips.features(weights, small), features)[0]
 
 
-def _centre_square(image: images.Picture) -> images.Picture:
-    if images.is_square(image):
-        return image
-    side = min(image.shape[:2])
-    top, left = ((length - side) // 2 for length in image.shape[:2])
-    return image[top : top + side, left : left + side]
+def _floats(pixels: images.Picture) -> Tiles:
+    return jnp.asarray(pixels[None].astype(np.float32) / 127.5 - 1)
 
 
 def project(
@@ -68,18 +65,15 @@ def project(
     """Tries the first `candidates` seeds, then refines the nearest by Adam. It matches the image's central square."""
     if distance not in DISTANCES:
         raise UserError(f"There is no distance {distance!r}; choose {' or '.join(DISTANCES)}.")
-    if not 0 <= steps <= MAX_STEPS:
-        raise UserError(f"Can't take {steps} steps; choose 0 to {MAX_STEPS:,}.")
-    explore.require_count("candidates", candidates, 1)
+    require_range("count of iterations", steps, 0, MAX_STEPS)
+    require_range("count of candidates", candidates, 1, explore.MAX_COUNT)
     weights = lpips.load(pretrained_dir) if distance == "lpips" else None
-    side, square = min(model.size, _COMPARED_SIDE), _centre_square(image)
-    full = _floats(images.resize(square, model.size))
-    wanted = jnp.asarray(full.reshape(1, side, -1, side, model.size // side, 3).mean(axis=(2, 4)))
+    square = ImageOps.fit(Image.fromarray(image), (model.size, model.size), Image.Resampling.BILINEAR)
+    wanted = _shrunk(_floats(np.asarray(square)))
     target = (wanted, None if weights is None else jax.jit(lpips.features)(weights, wanted))
-    score = functools.partial(jax.jit(_distances), weights, target)
 
     tried = explore.draw(model, [designs.seed(number) for number in range(candidates)])
-    scores = [float(score(jnp.asarray(_floats(tile.pixels)))[0]) for tile in tried]
+    scores = [float(_distance(weights, target, _floats(tile.pixels))) for tile in tried]
     seed = int(np.argmin(scores))
     latent = jnp.asarray(model.latents([seed]))
     # The model has seen no latents much longer than this, and would draw artefacts for them.
@@ -89,13 +83,11 @@ def project(
     @jax.jit
     def step(variables: Any, weights: Any, target: Any, latent: Array, state: Any) -> tuple[Array, Any, Array]:
         def loss(latent: Array) -> Array:
-            drawn = model.draw(variables, latent, jnp.array([seed], jnp.uint32))
-            return _distances(weights, target, drawn)[0]
+            return _distance(weights, target, model.draw(variables, latent, jnp.array([seed], jnp.uint32)))
 
         value, gradient = jax.value_and_grad(loss)(latent)
         update, state = adam.update(gradient, state)
-        moved = latent + update
-        return moved * jnp.minimum(1, longest / jnp.linalg.norm(moved)), state, value
+        return optax.projections.projection_l2_ball(latent + update, longest), state, value
 
     state, visited = adam.init(latent), []
     for _ in trange(steps, unit="step", delay=2, leave=False, disable=None):
@@ -108,4 +100,4 @@ def project(
     (tile,) = explore.draw(model, [design])
     settings = {"steps": steps, "candidates": candidates, "distance": distance}
     tile = Tile(tile.pixels, recipes.start(model, "draw", design=design, projected=settings))
-    return Projection(tile, float(score(jnp.asarray(_floats(tile.pixels)))[0]), seed, scores[seed])
+    return Projection(tile, float(_distance(weights, target, _floats(tile.pixels))), seed, scores[seed])

@@ -3,13 +3,11 @@
 import dataclasses
 import itertools
 import json
-import os
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from xml.etree import ElementTree
 
-import pyvips
-from PIL import GifImagePlugin
+from PIL import GifImagePlugin, Image
 
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
@@ -52,6 +50,14 @@ class Recipe:
     def text(self) -> str:
         return json.dumps({KEY: VERSION, **dataclasses.asdict(self)}, separators=(",", ":"))
 
+    def xmp(self) -> bytes:
+        """As an XMP packet, the metadata that WebP carries."""
+        packet = ElementTree.Element("x:xmpmeta", {"xmlns:x": "adobe:ns:meta/"})
+        rdf = ElementTree.SubElement(packet, "rdf:RDF", {"xmlns:rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#"})
+        about = ElementTree.SubElement(rdf, "rdf:Description", {"xmlns:dc": "http://purl.org/dc/elements/1.1/"})
+        ElementTree.SubElement(about, "dc:source").text = self.text()
+        return ElementTree.tostring(packet)
+
 
 def portable(path: Path) -> str:
     """A path without the user's name in it, since files go to clients and printers.
@@ -74,41 +80,27 @@ def start(model: Any, action: str, **settings: Any) -> Recipe:
     return Recipe((), origin).then(action, **settings)
 
 
-def xmp(recipe: Recipe) -> bytes:
-    """The recipe as an XMP packet, the metadata that WebP carries."""
-    packet = ElementTree.Element("x:xmpmeta", {"xmlns:x": "adobe:ns:meta/"})
-    rdf = ElementTree.SubElement(packet, "rdf:RDF", {"xmlns:rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#"})
-    about = ElementTree.SubElement(rdf, "rdf:Description", {"xmlns:dc": "http://purl.org/dc/elements/1.1/"})
-    ElementTree.SubElement(about, "dc:source").text = recipe.text()
-    return ElementTree.tostring(packet)
-
-
 def _texts(path: Path) -> list[str]:
     """Every text in the file's metadata that might be a recipe."""
-    try:
-        if path.suffix.lower() == ".svg":
-            return list(ElementTree.parse(path).getroot().itertext())
-        source = pyvips.Source.new_from_file(os.fsencode(path))
-        header = images.interruptible(lambda: pyvips.Image.new_from_source(source, ""))
-        fields, loader = header.get_fields(), header.get("vips-loader")
+    if path.suffix.lower() == ".svg":
+        return list(ElementTree.parse(path).getroot().itertext())
+    with images.opened(path) as header:
+        if isinstance(header, Image.Image):  # a BMP
+            return []
+        loader = header.get("vips-loader")
         if loader.startswith("gif"):  # libvips skips a GIF's comment
             with GifImagePlugin.GifImageFile(path) as gif:
                 return [gif.info.get("comment", b"").decode()]
-        if loader.startswith("webp") and "xmp-data" in fields:
+        if loader.startswith("webp"):
             return list(ElementTree.fromstring(header.get("xmp-data")).itertext())
-        return [header.get(field) for field in fields if field.endswith((KEY, TIFF_FIELD))]
-    except (pyvips.Error, SyntaxError, UnicodeDecodeError):
-        return []
+        return [header.get(field) for field in header.get_fields() if field.endswith((KEY, TIFF_FIELD))]
 
 
 def read(path: Path) -> Recipe | None:
     """The recipe in a PNG, TIFF, GIF, WebP or SVG file, if it has one."""
-    text = next((text for text in _texts(path) if text.startswith(f'{{"{KEY}"')), None)
-    if text is None:
-        return None
     try:
-        stored = json.loads(text)
-    except (ValueError, RecursionError):
+        stored = json.loads(next(text for text in _texts(path) if text.startswith(f'{{"{KEY}"')))
+    except (StopIteration, UserError, SyntaxError, ValueError, RecursionError):
         return None
     if stored[KEY] != VERSION:
         raise UserError(f"{path} has a recipe of version {stored[KEY]!r}, not {VERSION}; upgrade sp-batik-jax.")

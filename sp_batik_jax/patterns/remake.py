@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sp_batik_jax import files, images
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import animation, colour, explore, lengths, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.tiles import FilePath, Tile
 
@@ -28,8 +28,7 @@ def _find(recorded: str, file: Path, given: FilePath | None) -> Path:
     if given is not None:
         return files.expanded(given)
     for base in (Path(), *file.resolve().parents):
-        place = Path.home() / recorded[2:] if recorded.startswith("~/") else base / recorded
-        if recorded and place.exists():
+        if recorded and (place := base / files.expanded(recorded)).exists():
             return place
     raise UserError(
         f"{file} was made from {recorded or 'an unnamed source'!r}, which isn't here; say where with --source."
@@ -63,7 +62,7 @@ def _first_tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> 
     else:
         model = _model(recipe, file, source)
         if first["do"] == "sheet":
-            explore.require_count("tiles", len(first["designs"]), 1)
+            require_range("count of tiles", len(first["designs"]), 1, explore.MAX_COUNT)
             tile = explore.sheet(model, list(explore.draw(model, first["designs"])), first["columns"])
         else:
             (tile,) = explore.draw(model, [first["design"]])

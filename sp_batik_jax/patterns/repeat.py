@@ -6,11 +6,10 @@ import functools
 import os
 from pathlib import Path
 
-import numpy as np
 import pyvips
 
 from sp_batik_jax import files, images, symmetry
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import colour, films, flatten, layouts, lengths, recipes, resampling, tiles
 from sp_batik_jax.patterns.tiles import Tile
 
@@ -33,8 +32,7 @@ class Print:
     tile_size: str = TILE_SIZE
 
     def _pixels(self, centimetres: float) -> float:
-        if not 1 <= self.dpi <= MAX_DPI:
-            raise UserError(f"Can't print at {self.dpi} dpi; choose 1 to {MAX_DPI:,}.")
+        require_range("dpi", self.dpi, 1, MAX_DPI)
         return centimetres / lengths.CM_PER_INCH * self.dpi
 
     def cloth_shape(self) -> tuple[int, int]:
@@ -63,11 +61,8 @@ def _moved(image: pyvips.Image, operation: symmetry.Operation) -> pyvips.Image:
 
 def _cloth(image: pyvips.Image, settings: Print) -> pyvips.Image:
     """The enlarged tile repeated from the top-left corner. libvips works out its pixels only as it saves them."""
-    rows = [
-        functools.reduce(lambda left, right: left.join(right, "horizontal"), [_moved(image, op) for op in row])
-        for row in layouts.cells(settings.layout)
-    ]
-    unit = functools.reduce(lambda above, below: above.join(below, "vertical"), rows)
+    cells = layouts.cells(settings.layout)
+    unit = pyvips.Image.arrayjoin([_moved(image, op) for row in cells for op in row], across=len(cells[0]))
     height, width = settings.cloth_shape()
     return unit.replicate(-(-width // unit.width), -(-height // unit.height)).crop(0, 0, width, height)
 
@@ -91,12 +86,6 @@ def _save(image: pyvips.Image, settings: Print, recipe: recipes.Recipe, path: Pa
         images.interruptible(lambda: save(target, **options), stop=lambda: cloth.set_kill(True))
     except pyvips.Error as error:
         raise UserError(f"Can't write to {path.parent}; check that it has free space and may be written to.") from error
-
-
-def _wrapped(array: np.ndarray) -> pyvips.Image:
-    """A view of the array, where `new_from_array` would copy it."""
-    height, width, bands = np.atleast_3d(array).shape
-    return pyvips.Image.new_from_memory(np.ascontiguousarray(array).data, width, height, bands, "uchar")
 
 
 def write(
@@ -124,10 +113,10 @@ def write(
     if tile.flat or ink is not None:
         # Every film is cut from the same enlargement, so together they cover the cloth with no gap or overlap.
         inks, labels = colour.inks_of(tile)
-        enlarged = _wrapped(resampling.crisp(labels, settings.layout, shape))
-        whole = enlarged.maplut(_wrapped(flatten.colour_table(inks, tile.pixels.shape[2])[None]))
+        enlarged = pyvips.Image.new_from_array(resampling.crisp(labels, settings.layout, shape))
+        whole = enlarged.maplut(pyvips.Image.new_from_array(flatten.colour_table(inks, tile.pixels.shape[2])[None]))
     else:
-        enlarged = whole = _wrapped(resampling.smooth(tile.pixels, settings.layout, shape))
+        enlarged = whole = pyvips.Image.new_from_array(resampling.smooth(tile.pixels, settings.layout, shape))
     recipe = functools.partial(tile.recipe.then, "repeat", **dataclasses.asdict(settings))
     with films.replacing(path, recipe(ink=ink), overwrite), contextlib.ExitStack() as unfinished:
         for name, index in plan.items():

@@ -45,9 +45,7 @@ class Tile:
     def save(self, path: FilePath, overwrite: bool = False) -> None:
         files.write_new({require_suffix(path, ".png"): self.png()}, overwrite)
 
-    def _repr_png_(self) -> bytes:
-        """Shows the tile in a notebook."""
-        return self.png()
+    _repr_png_ = png  # shows the tile in a notebook
 
 
 def require_suffix(path: FilePath, *suffixes: str) -> Path:

@@ -16,9 +16,8 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import colour, designs, explore, layouts, palettes, repeat, resampling, vector
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.studio import security
-from sp_batik_jax.studio.shelf import Shelf
+from sp_batik_jax.studio.shelf import PAGE, Shelf
 
-PAGE = 16
 _PREVIEW_SIDE = 512
 
 routes = flask.Blueprint("studio", __name__)
@@ -39,12 +38,8 @@ def _field(name: str, kind: type, default: Any = None) -> Any:
     return value
 
 
-def _card(tile_id: str) -> dict[str, str]:
-    return {"id": tile_id, "name": _shelf().name(tile_id)}
-
-
 def _cards(wanted: list[designs.Design]) -> dict[str, Any]:
-    return {"tiles": [_card(tile_id) for tile_id in _shelf().draw(wanted)]}
+    return {"tiles": [{"id": each, "name": _shelf().name(each)} for each in _shelf().draw(wanted)]}
 
 
 @functools.lru_cache(maxsize=16)

@@ -7,7 +7,7 @@ from typing import Any
 import waitress
 
 from sp_batik_jax import files
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.studio import app, shelf
 
 HOST = "127.0.0.1"
@@ -15,8 +15,7 @@ HOST = "127.0.0.1"
 
 def create(model: Any, port: int = 0, favourites: Path | None = None) -> Any:
     """A server that listens already, on `effective_port`, and answers once `run` is called. Port 0 is any free one."""
-    if not 0 <= port <= 65535:
-        raise UserError(f"There is no port {port}; give one from 1 to 65535, or 0 for any that is free.")
+    require_range("port", port, 0, 65535)
     studio = app.create(shelf.Shelf(model, files.expanded(favourites or shelf.default_folder(model.path))))
     try:
         # Left to bind, waitress would ask to reuse the address, which on Windows takes a port that is in use.

@@ -1,7 +1,7 @@
 """The tiles that a studio has shown, and the favourites among them."""
 
-import collections
 import contextlib
+import functools
 import hashlib
 import json
 import re
@@ -14,6 +14,7 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import designs, explore, tiles
 from sp_batik_jax.patterns.tiles import Tile
 
+PAGE = 16
 _CACHE_BYTES = 200_000_000
 _FAVOURITE = re.compile(r".*-([0-9a-f]{16})\.png")
 
@@ -27,36 +28,34 @@ class Shelf:
 
     def __init__(self, model: Any, folder: Path) -> None:
         self.model, self.folder = model, folder
-        self._designs: dict[str, designs.Design] = {}
-        self._drawn: collections.OrderedDict[str, Tile] = collections.OrderedDict()
+        # The page that each tile was shown on: its designs by id, as JSON. A page is drawn in one batch.
+        self._pages: dict[str, str] = {}
+        self._drawn = functools.lru_cache(1 + _CACHE_BYTES // (3 * PAGE * model.size**2))(self._draw)
         # Other weights may have drawn these, so they are kept in case the user changes their mind.
         self._removed: dict[str, Tile] = {}
         self._lock = threading.RLock()
 
+    def _draw(self, page: str) -> dict[str, Tile]:
+        wanted = json.loads(page)
+        return dict(zip(wanted, explore.draw(self.model, list(wanted.values())), strict=True))
+
     def draw(self, wanted: Sequence[designs.Design]) -> list[str]:
-        """Draws in one batch those that are not at hand, and returns every id."""
-        with self._lock:
-            wanted = [designs.compact(self.model, design) for design in wanted]
-            texts = (json.dumps([self.model.fingerprint, design], sort_keys=True) for design in wanted)
-            ids = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
-            missing = {each: design for each, design in zip(ids, wanted, strict=True) if each not in self._drawn}
-            self._drawn.update(zip(missing, explore.draw(self.model, list(missing.values())), strict=True))
-            self._designs |= missing
-            for each in ids:
-                self._drawn.move_to_end(each)
-            while len(self._drawn) > max(len(ids), _CACHE_BYTES // (3 * self.model.size**2)):
-                self._drawn.popitem(last=False)
-            return ids
+        """Draws a page, and returns its tiles' ids."""
+        wanted = [designs.compact(self.model, design) for design in wanted]
+        texts = (json.dumps([self.model.fingerprint, design], sort_keys=True) for design in wanted)
+        ids = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
+        self._drawn(page := json.dumps(dict(zip(ids, wanted, strict=True))))
+        self._pages |= dict.fromkeys(ids, page)
+        return ids
 
     def tile(self, tile_id: str) -> Tile:
-        if tile := self._drawn.get(tile_id) or self._removed.get(tile_id):
-            return tile
+        if tile_id in self._pages:
+            return self._drawn(self._pages[tile_id])[tile_id]
         if path := self.favourites().get(tile_id):
             return tiles.read(path)
-        if tile_id not in self._designs:
+        if tile_id not in self._removed:
             raise UserError("The studio has restarted since that tile was drawn; reload the page.")
-        with self._lock:
-            return self._drawn[self.draw([self._designs[tile_id]])[0]]
+        return self._removed[tile_id]
 
     def design(self, tile_id: str) -> designs.Design:
         """The design to explore from."""
@@ -66,7 +65,7 @@ class Shelf:
         return design
 
     def name(self, tile_id: str) -> str:
-        path = None if tile_id in self._designs else self.favourites().get(tile_id)
+        path = None if tile_id in self._pages else self.favourites().get(tile_id)
         return path.stem.removesuffix(f"-{tile_id}") if path else designs.name(self.tile(tile_id).design or {})
 
     def favourites(self) -> dict[str, Path]:

@@ -34,8 +34,9 @@ def pixels(client, tile_id):
     return images.read(client.get(f"/tiles/{tile_id}.png").data)
 
 
-def test_the_gallery_is_the_models_seeds_even_past_the_cache(client, model, monkeypatch):
+def test_the_gallery_is_the_models_seeds_even_past_the_cache(model, tmp_path, monkeypatch):
     monkeypatch.setattr(shelf, "_CACHE_BYTES", 0)
+    client = studio(model, tmp_path)
     shown = ids(client, "seeds", first=32, truncation=0.5)
     ids(client, "seeds", first=0)
     assert np.array_equal([pixels(client, each) for each in shown], model.generate(range(32, 48), 0.5))
