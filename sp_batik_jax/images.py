@@ -173,7 +173,8 @@ def tidied(image: Artwork) -> Artwork:
 def on_ground(image: Artwork, grey: int) -> Picture:
     if image.shape[2] == 3:
         return image
-    return pyvips.Image.new_from_array(image, interpretation="srgb").flatten(background=grey).numpy()
+    view = pyvips.Image.new_from_array(image, interpretation="srgb")
+    return interruptible(lambda: view.flatten(background=grey).numpy())
 
 
 def opaque(image: Artwork) -> Picture:

@@ -1,5 +1,4 @@
 import io
-import logging
 import signal
 import struct
 import zlib
@@ -117,13 +116,18 @@ def test_other_formats_are_named(content, kind):
 
 
 def test_libvips_is_quiet_only_while_we_read(caplog):
-    file = saved(Image.fromarray(noise(8, 8)), "TIFF", tiffinfo={65000: "note"})
-    with caplog.at_level(logging.WARNING):
-        images.read(file)
-        assert not caplog.records
-        pyvips.Image.new_from_buffer(file, "").avg()
-        assert "65000" in caplog.text
-    assert pyvips.cache_get_max() > 0
+    with images.opened(images.encode_png(noise(8, 8))):
+        pyvips.logger.warning("during")
+    pyvips.logger.warning("after")
+    assert caplog.messages == ["after"] and pyvips.cache_get_max() > 0
+
+
+def test_ctrl_c_is_not_lost_while_transparency_is_flattened(monkeypatch):
+    monkeypatch.setattr(pyvips.logger, "log", lambda *_: signal.raise_signal(signal.SIGINT))
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        images.on_ground(np.zeros((64, 64, 4), np.uint8), 255)
+    signal.signal(signal.SIGINT, previous)
 
 
 def test_ctrl_c_is_not_lost_while_libvips_logs(monkeypatch):
