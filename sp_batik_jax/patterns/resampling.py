@@ -28,6 +28,10 @@ def _gaussian(distance: np.ndarray) -> np.ndarray:
     return np.exp(-0.5 * (distance / _EDGE_SMOOTHING) ** 2) * (distance < 3)
 
 
+def _nearby(distance: np.ndarray) -> np.ndarray:
+    return distance < 1
+
+
 def _weights(source: int, target: int, period: int, kernel: Kernel) -> sparse.csr_array:
     """A (target, period) matrix that resizes the first `source` lines of a repeat `period` lines long."""
     reach = int(3 * max(1, source / target)) + 1
@@ -71,8 +75,10 @@ def smooth(pixels: images.Artwork, layout: str, size: tuple[int, int]) -> images
             colours, total = colours * source[..., 3:].astype(np.uint16), np.maximum(opacity, 1)
         for channel in range(3):
             resized[rows, :, channel] = (_sums(colours[..., channel], down, across) / total + 0.5).clip(0, 255)
-        if pixels.shape[2] == 4:
-            resized[rows][resized[rows, :, 3] == 0] = images.CLEAR
+    if pixels.shape[2] == 4:  # the filter's ripples would leave a ghost of each edge, on the cloth and in the ink
+        for rows, source, down, across in _strips(pixels[..., 3], layout, size, _nearby):
+            resized[rows, :, 3][_sums(source < 255, down, across) == 0] = 255
+            resized[rows][(_sums(source > 0, down, across) == 0) | (resized[rows, :, 3] == 0)] = images.CLEAR
     return resized
 
 

@@ -30,6 +30,14 @@ def test_resizing_keeps_every_symmetry_to_the_bit(group):
         assert detection.exact(np.dstack([crisp] * 3)) >= symmetry.group(group)
 
 
+def test_an_enlarged_edge_leaves_no_ghost_on_the_cloth():
+    band = np.zeros((16, 16, 4), np.uint8)
+    band[:, 4:12, 3] = 255
+    opacity = resampling.smooth(band, "block", (160, 160))[..., 3]
+    assert opacity[:, :35].max() == opacity[:, 125:].max() == 0 and opacity[:, 45:115].min() == 255
+    assert 50 < opacity[0, 40] < 200
+
+
 def test_strips_leave_no_mark(tile, monkeypatch):
     whole = resampling.smooth(tile.pixels, "brick", (150, 150))
     monkeypatch.setattr(resampling, "_STRIP_PIXELS", 1000)
