@@ -167,7 +167,7 @@ def tidied(image: Artwork) -> Artwork:
     """The one form of a picture: no fourth channel if it is opaque, and no hidden colours if it is not."""
     if image.shape[2] == 3 or image[..., 3].min() == 255:
         return np.ascontiguousarray(image[..., :3])
-    return np.where(image[..., 3:], image, np.uint8(CLEAR))
+    return np.where(image[..., 3:], image, np.array(CLEAR, np.uint8))
 
 
 def on_ground(image: Artwork, grey: int) -> Picture:

@@ -4,6 +4,8 @@ Every choice depends only on a pixel's colour and on its neighbours taken as a s
 direction and no edge of the tile is treated apart.
 """
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float, Int, UInt8, UInt32
 from PIL import Image
@@ -33,7 +35,7 @@ _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
 
 def as_flat(pixels: images.Artwork) -> tuple[palettes.Inks, Labels] | None:
     """The picture's inks from dark to light, and each pixel's place among them; None if it is shaded or translucent."""
-    counted = Image.fromarray(pixels).getcolors(palettes.MAX_INKS + 1) or []
+    counted: list[tuple[int, Any]] = Image.fromarray(pixels).getcolors(palettes.MAX_INKS + 1) or []
     colours = [colour for _, colour in sorted(counted, reverse=True) if colour != images.CLEAR]
     if not 1 <= len(colours) <= palettes.MAX_INKS or any(colour[3:] not in ((), (255,)) for colour in colours):
         return None
@@ -46,7 +48,7 @@ def as_flat(pixels: images.Artwork) -> tuple[palettes.Inks, Labels] | None:
 
 def colour_table(inks: palettes.Inks, channels: int) -> UInt8[np.ndarray, "_ _"]:
     """Each label's pixel, in RGB or with transparency."""
-    return inks if channels == 3 else np.vstack([np.insert(inks, 3, 255, axis=1), np.uint8(images.CLEAR)])
+    return inks if channels == 3 else np.vstack([np.insert(inks, 3, 255, axis=1), np.array(images.CLEAR, np.uint8)])
 
 
 def separate_cloth(pixels: images.Artwork) -> images.Artwork:

@@ -3,6 +3,8 @@
 All loops are worked on at once, in one array of points, since a grainy photo has hundreds of thousands of them.
 """
 
+from typing import Any
+
 import contourpy
 import numpy as np
 from jaxtyping import Bool, Float, Int
@@ -81,8 +83,9 @@ def _rounded(corners: Points, loops: Loops) -> str:
 def _outline(mask: Bool[np.ndarray, "_ _"], left: int, top: int) -> str:
     """Path data for the mask, with its corner at (left, top). Holes run the other way round."""
     field = ndimage.gaussian_filter(np.pad(mask, 2), _BLUR, output=np.float64)
-    (points,), (offsets,) = contourpy.contour_generator(z=field, line_type="ChunkCombinedOffset").lines(0.5)
-    if points is None or offsets is None:
+    lines: Any = contourpy.contour_generator(z=field, line_type="ChunkCombinedOffset").lines(0.5)
+    (points,), (offsets,) = lines
+    if points is None:
         return ""
     loops = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
     (x, y), within = points.T, loops[1:] == loops[:-1]
