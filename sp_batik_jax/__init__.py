@@ -9,8 +9,11 @@ else:
     _Model = Any
 
 
-def load(path: str | Path, step: int | str | None = None) -> _Model:
-    """The generator of a run folder or an exported model; `step` is "best", "latest" or a number."""
+def load(path: str | Path, step: int | str | None = None, generator: Any = None) -> _Model:
+    """The generator of a run folder or an exported model; `step` is "best", "latest" or a number.
+
+    A model that was trained with a `generator` class of your own needs that class again.
+    """
     from sp_batik_jax import sampling  # here, so that importing the package does not import JAX
 
-    return sampling.load(path, step)
+    return sampling.load(path, step, generator)

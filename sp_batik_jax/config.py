@@ -67,7 +67,7 @@ def defaults(form: str = "") -> ConfigDict:
         "symmetry": {"exact": ""},
         "spe": {
             "flips": "",
-            "weight": 1.0,
+            "weight": 10.0,
             "similarity": "l2",
             "reduction": "mean",
             "output": "big",

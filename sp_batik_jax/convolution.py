@@ -1,11 +1,14 @@
 """The one convolution that every network calls."""
 
 import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float
+from jax.custom_derivatives import SymbolicZero
+from jaxtyping import Array, Float, Int
 
 Maps = Float[Array, "_ _ _ _"]
 Kernel = Float[Array, "_ _ _ _"]
@@ -40,27 +43,53 @@ def _kernel_gradient(x: Maps, gradient: Maps) -> Kernel:
     return product.reshape(columns, -1, rows, cout).transpose(2, 0, 1, 3)
 
 
-def _cpu_backward(stride: int, pads: Pads, saved: tuple[Maps, Kernel], gradient: Maps) -> tuple[Maps, Kernel]:
+def _with_gradients(function: Callable[..., Array], *gradients: Callable[..., Array]) -> Callable[..., Array]:
+    """Gives a function faster gradients: `gradients[i](g, *arguments)` for argument i, and none for the rest.
+
+    They are installed as the transpose of a forward-mode rule, so that unlike with `jax.custom_vjp`, derivatives of
+    every order work in both modes. Reverse mode transposes them back.
+    """
+
+    def rule(arguments: tuple[Array, ...], changes: tuple[Any, ...]) -> tuple[Array, Array]:
+        y, live = wrapped(*arguments), [i for i, each in enumerate(changes) if not isinstance(each, SymbolicZero)]
+        push = jax.linear_transpose(lambda g: [gradients[i](g, *arguments) for i in live], y)
+        return y, push([changes[i] for i in live])[0]
+
+    wrapped = jax.custom_jvp(function)
+    wrapped.defjvp(rule, symbolic_zeros=True)
+    return wrapped
+
+
+def _adjoint(linear: Callable[[Array], Array], like: Array, gradient: Array) -> Array:
+    return jax.linear_transpose(linear, like)(gradient)[0]
+
+
+class _CpuGradients(NamedTuple):
     """XLA's own gradients are dilated or huge-kernel convolutions, which its CPU backend runs up to 100× slower.
 
     Over blocks of stride × stride pixels, any convolution has stride 1, and both gradients have fast forms.
     """
-    x, kernel = saved
-    taps = -(-kernel.shape[0] // stride), -(-kernel.shape[1] // stride)
-    extent = gradient.shape[1] + taps[0] - 1, gradient.shape[2] + taps[1] - 1
-    x_blocks, x_back = jax.vjp(lambda x: _blocks(x, stride, (pads[0][0], pads[1][0]), extent), x)
-    kernel_blocks, kernel_back = jax.vjp(
-        lambda k: _blocks(k.transpose(3, 0, 1, 2), stride, (0, 0), taps).transpose(1, 2, 3, 0), kernel
-    )
-    if stride == 1:
-        (dx,) = jax.linear_transpose(lambda x: _plain(x, kernel, 1, pads), x)(gradient)
-    else:
-        (dx,) = x_back(*jax.linear_transpose(lambda x: _plain(x, kernel_blocks, 1, NO_PADS), x_blocks)(gradient))
-    return dx, kernel_back(_kernel_gradient(x_blocks, gradient))[0]
 
+    stride: int
+    pads: Pads
 
-_on_cpu = jax.custom_vjp(_plain, nondiff_argnums=(2, 3))
-_on_cpu.defvjp(lambda x, kernel, stride, pads: (_plain(x, kernel, stride, pads), (x, kernel)), _cpu_backward)
+    def _kernel_blocks(self, kernel: Kernel) -> Kernel:
+        taps = -(-kernel.shape[0] // self.stride), -(-kernel.shape[1] // self.stride)
+        return _blocks(kernel.transpose(3, 0, 1, 2), self.stride, (0, 0), taps).transpose(1, 2, 3, 0)
+
+    def _input_blocks(self, gradient: Maps, kernel: Kernel, x: Maps) -> Maps:
+        height, width = (gradient.shape[1 + i] + (kernel.shape[i] - 1) // self.stride for i in (0, 1))
+        return _blocks(x, self.stride, (self.pads[0][0], self.pads[1][0]), (height, width))
+
+    def by_input(self, gradient: Maps, x: Maps, kernel: Kernel) -> Maps:
+        if self.stride == 1:
+            return _adjoint(lambda x: _plain(x, kernel, 1, self.pads), x, gradient)
+        blocks = self._kernel_blocks(kernel)
+        return _adjoint(lambda x: _plain(self._input_blocks(gradient, kernel, x), blocks, 1, NO_PADS), x, gradient)
+
+    def by_kernel(self, gradient: Maps, x: Maps, kernel: Kernel) -> Kernel:
+        product = _kernel_gradient(self._input_blocks(gradient, kernel, x), gradient)
+        return _adjoint(self._kernel_blocks, kernel, product)
 
 
 def _by_patches(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
@@ -70,6 +99,20 @@ def _by_patches(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
         span = x.shape[axis] - taps + 1
         x = jnp.concat([lax.slice_in_dim(x, tap, tap + span, stride, axis) for tap in range(taps)], axis=-1)
     return x @ kernel.reshape(-1, kernel.shape[-1])
+
+
+def _on_cpu(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
+    if x.shape[1] * x.shape[2] <= 16:
+        return _by_patches(x, kernel, stride, pads)
+    plain, gradients = functools.partial(_plain, stride=stride, pads=pads), _CpuGradients(stride, pads)
+    return _with_gradients(plain, gradients.by_input, gradients.by_kernel)(x, kernel)
+
+
+def _in_eights(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
+    """Tensor cores take channels in eights. Padding here fuses into the neighbouring kernels; cuDNN's own would not."""
+    more_in, more_out = (-count % 8 for count in kernel.shape[2:])
+    wide = jnp.pad(kernel, ((0, 0), (0, 0), (0, more_in), (0, more_out)))
+    return _plain(jnp.pad(x, ((0, 0), (0, 0), (0, 0), (0, more_in))), wide, stride, pads)[..., : kernel.shape[3]]
 
 
 def conv(
@@ -82,12 +125,12 @@ def conv(
         return x.reshape(len(x), 1, 1, -1) @ kernel.reshape(-1, kernel.shape[-1])
     if pads == NO_PADS and kernel.shape[:2] == (1, 1) and stride == 1:
         return x @ kernel[0, 0]
-    if jax.default_backend() == "cpu":
-        return (_by_patches if x.shape[1] * x.shape[2] <= 16 else _on_cpu)(x, kernel, stride, pads)
-    # Tensor cores take channels in eights. Padding here fuses into the neighbouring kernels; cuDNN's own would not.
-    more_in, more_out = (-count % 8 for count in kernel.shape[2:])
-    wide = jnp.pad(kernel, ((0, 0), (0, 0), (0, more_in), (0, more_out)))
-    return _plain(jnp.pad(x, ((0, 0), (0, 0), (0, 0), (0, more_in))), wide, stride, pads)[..., : kernel.shape[3]]
+    return lax.platform_dependent(
+        x,
+        kernel,
+        cpu=functools.partial(_on_cpu, stride=stride, pads=pads),
+        default=functools.partial(_in_eights, stride=stride, pads=pads),
+    )
 
 
 def upsample(x: Float[Array, "n h w c"]) -> Float[Array, "n 2*h 2*w c"]:
@@ -110,21 +153,16 @@ def edge_conv(
     return conv(pad_edges(x, padding, edges), kernel, stride)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def _transposed(x: Maps, kernel: Kernel, padding: int) -> Maps:
-    """The adjoint of conv 4/2/padding. It and both its gradients are forms that cuDNN and `_cpu_backward` know."""
+    """The adjoint of conv 4/2/padding. It and both its gradients are forms that cuDNN and `_on_cpu` know."""
     n, h, w, _ = x.shape
+    down = functools.partial(conv, stride=2, padding=padding)
     output = jnp.zeros((n, 2 * (h - padding + 1), 2 * (w - padding + 1), kernel.shape[2]), x.dtype)
-    return jax.vjp(lambda y: conv(y, kernel, 2, padding), output)[1](x)[0]
-
-
-def _transposed_backward(padding: int, saved: tuple[Maps, Kernel], gradient: Maps) -> tuple[Maps, Kernel]:
-    x, kernel = saved
-    dx, back = jax.vjp(lambda kernel: conv(gradient, kernel, 2, padding), kernel)
-    return dx, back(x)[0]
-
-
-_transposed.defvjp(lambda x, kernel, padding: (_transposed(x, kernel, padding), (x, kernel)), _transposed_backward)
+    return _with_gradients(
+        lambda x, kernel: jax.vjp(lambda y: down(y, kernel), output)[1](x)[0],
+        lambda gradient, x, kernel: down(gradient, kernel),
+        lambda gradient, x, kernel: jax.vjp(lambda kernel: down(gradient, kernel), kernel)[1](x)[0],
+    )(x, kernel)
 
 
 def up_conv(
@@ -137,3 +175,14 @@ def up_conv(
     taps = sum(jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0), (0, 0))) for i in (0, 1) for j in (0, 1))
     taps = jnp.flip(taps, (0, 1)).swapaxes(2, 3)
     return _transposed(x, taps, 1) if edges == ZEROS else _transposed(pad_edges(x, 1, edges), taps, 3)
+
+
+def _shifted(x: Float[Array, "n h w c"], shift: Int[Array, "n 2"]) -> Float[Array, "n h w c"]:
+    margin = (max(x.shape[1:3]) + 4) // 8
+    padded = jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
+    starts = jnp.pad(shift + margin, ((0, 0), (0, 1)))
+    return jax.vmap(lambda image, start: lax.dynamic_slice(image, start, x.shape[1:]))(padded, starts)
+
+
+# Shifts each image by at most an eighth of its side, filling with zeros. JAX's own gradient would be a scatter.
+translate = _with_gradients(_shifted, lambda gradient, x, shift: _shifted(gradient, -shift))

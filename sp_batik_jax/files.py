@@ -30,6 +30,19 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def locked(path: Path, refusal: str = "") -> Iterator[None]:
+    """Holds a lock that dies with its process. If another has it, this refuses in those words, or without any waits."""
+    import filelock  # here, since it imports asyncio and `--help` imports this module
+
+    try:
+        held = filelock.FileLock(path, blocking=not refusal).acquire()
+    except filelock.Timeout:
+        raise UserError(refusal) from None
+    with held:
+        yield
+
+
 def write(path: Path, content: bytes | str) -> None:
     """Writes or replaces a file atomically; text is UTF-8."""
     with atomic(path) as scratch:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import safetensors
@@ -10,15 +10,13 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
+from sp_batik_jax import architecture, files
 from sp_batik_jax import config as configs
-from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.networks.spectral import Singular, Tree
+from sp_batik_jax.gan.spectral import Singular, Tree
 
-FORMAT = 1
+FORMAT = 2
 _KEY = "sp_batik_jax"
-# Only what builds the generator is stored, so a shared model tells nothing about its maker's folders.
-_ARCHITECTURE = ("model.", "attention.", "symmetry.")
 
 
 class Snapshot(NamedTuple):
@@ -29,10 +27,7 @@ class Snapshot(NamedTuple):
     params: Tree
     singulars: Tree
     batch_stats: Tree
-
-
-def architecture(config: ConfigDict) -> dict[str, Any]:
-    return {name: value for name, value in configs.flatten(config).items() if name.startswith(_ARCHITECTURE)}
+    own_class: str = ""  # see `architecture.own_class`
 
 
 def tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
@@ -42,7 +37,8 @@ def tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
 
 
 def encode(snapshot: Snapshot) -> bytes:
-    header = {"format": FORMAT, "step": snapshot.step, "config": architecture(snapshot.config)}
+    fields = architecture.fields(snapshot.config)
+    header = {"format": FORMAT, "step": snapshot.step, "config": fields, "class": snapshot.own_class}
     return safetensors.numpy.save(tensors(snapshot), {_KEY: json.dumps(header)})
 
 
@@ -59,8 +55,8 @@ def read(path: Path) -> Snapshot:
             tree = unflatten_dict({name: stored.get_tensor(name) for name in stored.keys()}, sep="/")  # noqa: SIM118
         vectors = flatten_dict(tree["singulars"], is_leaf=lambda _, node: "sigma" in node)
         singulars = unflatten_dict({name: Singular(**each) for name, each in vectors.items()})
-        config = configs.validate(configs.override(configs.defaults(), header["config"]))
-        return Snapshot(config, header["step"], tree["params"], singulars, tree["batch_stats"])
+        config = configs.validate(configs.complete(header["config"]))
+        return Snapshot(config, header["step"], tree["params"], singulars, tree["batch_stats"], header.get("class", ""))
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise UserError(
             f"{path} is damaged or is not a model of ours; give a run folder, another --step, or a file from `export`."

@@ -2,33 +2,28 @@
 
 import json
 import platform
-from collections.abc import Iterator, Mapping
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import filelock
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
 from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 
-FORMAT = 1
+FORMAT = 2
+UNFINISHED = ".orbax-checkpoint-tmp"  # ends the name of a checkpoint that is being written or deleted
 _LOCK = ".lock"
 _PACKAGES = ("sp-batik-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pyvips")
-# These change neither what is learnt nor what a score means. The data is compared by fingerprint, so it may move.
-_FREE_ON_RESUME = {
-    *("data.source", "data.synthetic_count", "data.device_limit_mb", "pretrained_dir", "eval.metrics", "eval.patience"),
-    *("train.steps", "train.log_every", "train.checkpoint_every", "train.keep_checkpoints", "train.snapshot_every"),
-    *("train.deterministic", "train.precision", "train.init_from"),
-}
 
 
 class Run:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = files.expanded(path)
         self.checkpoints = self.path / "checkpoints"
         self.pictures = self.path / "pictures"
         self.tensorboard = self.path / "tensorboard"
@@ -37,7 +32,7 @@ class Run:
         self._scores = self.path / "scores.jsonl"
 
     def record(self) -> dict[str, Any]:
-        """The format version, config, data fingerprint, and the versions and device of each sitting."""
+        """The format version, config, user's own parts and data fingerprint, and each sitting's versions and device."""
         if not self._record.is_file():
             raise UserError(f"{self.path} is not a run folder (it has no run.json); give the --workdir of a training.")
         try:
@@ -50,10 +45,10 @@ class Run:
         return record
 
     def config(self) -> ConfigDict:
-        return configs.override(configs.defaults(), configs.flatten(self.record()["config"]))
+        return configs.complete(self.record()["config"])
 
     def has_trained(self) -> bool:
-        return bool(self.steps()) or any(folder.name.isdecimal() for folder in self.checkpoints.glob("*"))
+        return bool(self.steps() or self.checkpoint_steps())
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -62,51 +57,61 @@ class Run:
         if not self._record.exists() and (self.path.is_file() or any(others)):
             raise UserError(f"{self.path} holds other files and is not a run; choose an empty or new folder.")
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise UserError(
-                f"Another process is training in {self.path}; stop it, or choose another --workdir."
-            ) from None
-        try:
+        refusal = f"Another process is training in {self.path}; stop it, or choose another --workdir."
+        with files.locked(self.path / _LOCK, refusal):
             for folder in (self.path, self._generators, self.pictures):
                 for leftover in folder.glob(f"{files.PARTIAL_PREFIX}*"):
-                    leftover.unlink()
+                    leftover.unlink(missing_ok=True)
+            for leftover in self.checkpoints.glob(f"*{UNFINISHED}*"):
+                shutil.rmtree(leftover)
             yield
-        finally:
-            lock.release()
 
-    def require_same_config(self, config: ConfigDict) -> None:
+    def require_same(self, config: ConfigDict, parts: Sequence[str] = ()) -> None:
+        """Refuses to go on with other settings, or with other parts of the user's own."""
         if not self.has_trained():
             return
-        stored, given = configs.flatten(self.config()), configs.flatten(config)
-        changed = [name for name in stored if stored[name] != given[name] and name not in _FREE_ON_RESUME]
-        if changed:
-            differences = ", ".join(f"config.{name}={stored[name]!r} (now {given[name]!r})" for name in changed)
-            raise UserError(f"{self.path} was trained with {differences}; restore that, or choose another --workdir.")
+        if (trained_with := self.record().get("parts", [])) != [*parts]:
+            was, now = (", ".join(each) or "none" for each in (trained_with, parts))
+            raise UserError(
+                f"{self.path} was trained with other parts of your own ({was}; now {now}); resume it as it was "
+                "started, or choose another --workdir."
+            )
+        stored, given = configs.learning_fields(self.config()), configs.learning_fields(config)
+        if not config.train.init_from:  # it has done its work, and need not be repeated
+            given["train.init_from"] = stored["train.init_from"]
+        if changed := [name for name in stored | given if stored.get(name) != given.get(name)]:
+            said = ", ".join(f"config.{name}={stored.get(name)!r} (now {given.get(name)!r})" for name in changed)
+            raise UserError(
+                f"{self.path} was trained with {said}; `main.py --workdir={self.path}` resumes it with its own "
+                "settings, or choose another --workdir."
+            )
 
-    def begin(self, config: ConfigDict, data: Mapping[str, Any], device: str) -> None:
+    def require_same_data(self, source: str, fingerprint: str, count: int) -> None:
+        if not self.has_trained():
+            return
+        stored = self.record()["data"]
+        if not stored["count"]:
+            raise UserError(
+                f"{self.path} was imported; choose another --workdir, and add --config.train.init_from={self.path}."
+            )
+        if stored["fingerprint"] != fingerprint:
+            raise UserError(
+                f"{self.path} was trained on other data ({stored['count']} images from {self.config().data.source}; "
+                f"now {count} from {source}, with another fingerprint); restore those images, or choose another "
+                "--workdir."
+            )
+
+    def begin(self, config: ConfigDict, data: Mapping[str, Any], device: str, parts: Sequence[str] = ()) -> None:
         """Records a new run, or another sitting of this one. `data` holds its "fingerprint" and "count"."""
         sittings = []
         if self.has_trained():
-            record = self.record()
-            sittings = record["sittings"]
-            if not record["data"]["count"]:
-                raise UserError(
-                    f"{self.path} was imported; choose another --workdir, and add --config.train.init_from={self.path}."
-                )
-            if record["data"]["fingerprint"] != data["fingerprint"]:
-                raise UserError(
-                    f"{self.path} was trained on other data ({record['data']['count']} images from "
-                    f"{record['config']['data']['source']}; now {data['count']} from {config.data.source}, with "
-                    "another fingerprint); restore those images, or choose another --workdir."
-                )
+            sittings = self.record()["sittings"]
+            config = configs.override(config, {"train.init_from": self.config().train.init_from})
         installed = {each.name.lower().replace("_", "-"): each for each in metadata.distributions()}
         versions = {name: installed[name].version for name in _PACKAGES if name in installed}
         sitting = {"device": device, "versions": {"python": platform.python_version(), **versions}}
         sittings += [] if sitting in sittings[-1:] else [sitting]
-        record = {"format": FORMAT, "config": config.to_dict(), "data": dict(data), "sittings": sittings}
+        record = {"format": FORMAT, "config": config.to_dict(), "parts": parts, "data": data, "sittings": sittings}
         files.write(self._record, json.dumps(record, indent=2) + "\n")
 
     def scores(self) -> dict[int, dict[str, Any]]:
@@ -124,6 +129,10 @@ class Run:
     def steps(self) -> list[int]:
         """The steps that have a generator."""
         return sorted(int(path.stem) for path in self._generators.glob("*.safetensors") if path.stem.isdecimal())
+
+    def checkpoint_steps(self) -> list[int]:
+        """Orbax renames a folder to its bare step number only once it is complete."""
+        return sorted(int(folder.name) for folder in self.checkpoints.glob("*") if folder.name.isdecimal())
 
     def best_step(self) -> int | None:
         """The generator with the lowest FID, if any was scored."""
@@ -147,10 +156,3 @@ class Run:
         if chosen is None or chosen not in steps:
             raise UserError(f"{self.path} has no step {step}; choose best, latest, or one of {steps}.")
         return self.generator_file(chosen)
-
-    def prune_generators(self, keep_latest: int, every: int) -> None:
-        """Keeps the latest few, the best, and each multiple of `every` (0 for none)."""
-        steps = self.steps()
-        for step in set(steps[: len(steps) - keep_latest] if len(steps) > keep_latest else []) - {self.best_step()}:
-            if not (every and step % every == 0):
-                self.generator_file(step).unlink()

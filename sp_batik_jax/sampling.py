@@ -2,21 +2,19 @@
 
 import functools
 import hashlib
-import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Integer, UInt8
 
-from sp_batik_jax import config as configs
-from sp_batik_jax import devices, model_file, symmetry
+from sp_batik_jax import architecture, files, model_file, retention
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.networks import build, spectral
-from sp_batik_jax.networks.generator import Generator
-from sp_batik_jax.networks.spectral import Tree
+from sp_batik_jax.gan.generator import Generator
+from sp_batik_jax.gan.spectral import Tree
 from sp_batik_jax.runs import Run
 
 Latents = Float[Array | np.ndarray, "n latent"]
@@ -32,14 +30,12 @@ def quantise(images: Float[Array | np.ndarray, "*shape"]) -> UInt8[Array | np.nd
 def _draw(generator: Generator, variables: Tree, latents: Latents, noise_seeds: Seeds) -> Float[Array, "n s s 3"]:
     normal = jax.vmap(lambda seed: jax.random.normal(jax.random.key(seed), (generator.noise_size(),)))(noise_seeds)
     windows, _ = generator.apply(variables, jnp.asarray(latents), generator.split_noise(normal))
-    return symmetry.unfold(windows, generator.group or "p1")
+    return generator.unfold(windows)
 
 
-@functools.cache
-def _programs(architecture: str) -> tuple[Callable[..., Array], Callable[..., Array]]:
-    """(draw, draw and quantise), shared by all models of one architecture so that each is compiled once."""
-    draw = functools.partial(_draw, build.generator(configs.override(configs.defaults(), json.loads(architecture))))
-    return draw, jax.jit(lambda *arguments: quantise(draw(*arguments)))
+@functools.partial(jax.jit, static_argnums=0)
+def _render(generator: Generator, variables: Tree, latents: Latents, noise_seeds: Seeds) -> UInt8[Array, "n s s 3"]:
+    return quantise(_draw(generator, variables, latents, noise_seeds))
 
 
 def _checked(seeds: Numbers) -> Seeds:
@@ -52,20 +48,24 @@ def _checked(seeds: Numbers) -> Seeds:
 class Model:
     """`draw(variables, latents, noise_seeds)` is the pure, differentiable form of `render`."""
 
-    def __init__(self, snapshot: model_file.Snapshot, path: Path | None = None) -> None:
+    def __init__(
+        self, snapshot: model_file.Snapshot, path: Path | None = None, generator: Generator | None = None
+    ) -> None:
         self.snapshot, self.path = snapshot, path
         self.config, self.step = snapshot.config, snapshot.step
         self.size: int = self.config.model.size
         self.group: str = self.config.symmetry.exact
-        self.draw, self._render = _programs(json.dumps(model_file.architecture(self.config)))
+        self.generator = generator or architecture.generator(self.config)
+        self.draw = functools.partial(_draw, self.generator)
         # Every call has this batch size, because kernels for different sizes round differently.
         at_256_px, most = (4, 16) if jax.default_backend() == "cpu" else (32, 64)
         self._batch_size = max(1, min(most, at_256_px * 256**2 // self.size**2))
 
     @functools.cached_property
     def variables(self) -> Tree:
-        params, singulars, batch_stats = jax.device_get(self.snapshot[2:])
-        return jax.device_put({"params": spectral.normalise(params, singulars), "batch_stats": batch_stats})
+        params, singulars = map(flatten_dict, jax.device_get((self.snapshot.params, self.snapshot.singulars)))
+        params |= {path: params[path] / each.sigma for path, each in singulars.items()}  # in NumPy, with no compiling
+        return jax.device_put({"params": unflatten_dict(params), "batch_stats": self.snapshot.batch_stats})
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -88,7 +88,7 @@ class Model:
         for start in range(0, len(latents), self._batch_size):
             count = min(self._batch_size, len(latents) - start)
             rows = start + np.arange(self._batch_size) % count
-            tiles = self._render(self.variables, latents[rows], noise_seeds[rows])
+            tiles = _render(self.generator, self.variables, latents[rows], noise_seeds[rows])
             yield tiles if count == self._batch_size else tiles[:count]
 
     def batches(self, seeds: Numbers) -> Iterator[UInt8[Array, "_ size size 3"]]:
@@ -107,12 +107,22 @@ class Model:
         return self.render(self.latents(numbers) * np.float32(truncation), numbers)
 
 
-def load(path: str | Path, step: int | str | None = None) -> Model:
-    path = Path(path)
+def load(
+    path: str | Path, step: int | str | None = None, generator: architecture.Kind | None = None, keep: bool = True
+) -> Model:
+    """With `keep`, training never deletes this generator, since what it draws can be remade only from it."""
+    path = files.expanded(path)
     if not path.exists():
         raise UserError(f"There is no {path}; give a run folder or an exported model.")
     if path.is_file() and step is not None:
         raise UserError(f"{path} holds a single generator; leave out --step.")
-    file = path if path.is_file() else Run(path).generator_path(step)
-    devices.set_up()
-    return Model(model_file.read(file), path)
+    choose = retention.choose_and_keep if keep else Run.generator_path
+    snapshot = model_file.read(path if path.is_file() else choose(Run(path), step))
+    network = architecture.generator(snapshot.config, generator)
+    if architecture.own_class(network) != snapshot.own_class:
+        argument = f", generator={snapshot.own_class}" if snapshot.own_class else ""
+        raise UserError(
+            f"{path} was trained with {snapshot.own_class or 'the built-in generator'}; open it in Python, with "
+            f"sp_batik_jax.load(path{argument})."
+        )
+    return Model(snapshot, path, network)

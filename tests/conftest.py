@@ -1,3 +1,4 @@
+import importlib
 import os
 import signal
 import subprocess
@@ -18,6 +19,7 @@ os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache")
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 # Shape annotations are enforced while the tests run.
 install_import_hook("sp_batik_jax", "beartype.beartype")
+importlib.import_module("sp_batik_jax.devices").set_up()  # for the compilation cache
 
 
 @pytest.fixture(scope="session")

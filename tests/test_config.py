@@ -1,10 +1,10 @@
 from pathlib import Path
 
 import pytest
+from sp_batik_jax.networks import build
 
 from sp_batik_jax import config
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.networks import build
 
 ROOT = Path(__file__).parent.parent
 
@@ -61,7 +61,8 @@ def test_a_tilde_in_a_field_is_the_home_folder():
 
 def test_a_file_can_add_fields_that_flags_then_set(tmp_path):
     (file := tmp_path / "mine.py").write_text(
-        "from sp_batik_jax.config import *\ndef get_config():\n c = defaults().unlock()\n c.r1 = {'gamma': 1.0}\n return c"
+        "from sp_batik_jax.config import *\ndef get_config():\n c = defaults().unlock()\n"
+        " c.r1 = {'gamma': 1.0}\n return c"
     )
     assert config.load(file, {"r1.gamma": "-5"}).r1.gamma == -5.0
     file.write_text(file.read_text().replace("r1 = {'gamma': 1.0}", "train.step = 1"))

@@ -5,15 +5,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
+from jax.test_util import check_grads
 from torch.nn import functional
 
 from sp_batik_jax import convolution
 
 
-@pytest.fixture(autouse=True, params=["cpu", "gpu"])
+@pytest.fixture(autouse=True, params=["cpu", "default"])
 def backend(request, monkeypatch):
     """Each platform's form is plain JAX, so both can run here."""
-    monkeypatch.setattr(jax, "default_backend", lambda: request.param)
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, **forms: forms[request.param](*arguments))
 
 
 def assert_same_with_gradients(ours, theirs, x_shape, kernel_shape):
@@ -66,3 +67,13 @@ def test_up_conv(ours, theirs, channels):
         (2, 4, 3, channels),
         (3, 3, channels, 5),
     )
+
+
+def test_derivatives_of_every_order_in_both_modes():
+    def chain(x, kernel):
+        x = convolution.translate(convolution.up_conv(x, kernel), jnp.array([[1, -1]]))
+        return convolution.conv(jnp.tanh(x), kernel, 2, 1)
+
+    random = np.random.default_rng(0)
+    with jax.enable_x64():
+        check_grads(jax.jit(chain), (random.normal(size=(1, 3, 3, 2)), 0.3 * random.normal(size=(3, 3, 2, 2))), order=2)

@@ -3,19 +3,22 @@
 import shutil
 from pathlib import Path
 
-import jax
 import numpy as np
 
 import sp_batik_jax
-from sp_batik_jax import images
+from sp_batik_jax import images, retention
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, recipe, saving, state
 
 
-def test_format_1(tmp_path):
+def test_a_format_1_run_draws_the_same_pixels_and_resumes_with_its_own_settings(cli, tmp_path):
     run = Run(shutil.copytree(Path(__file__).parent / "formats" / "run-1", tmp_path / "run"))
-    drawn = images.sheet(sp_batik_jax.load(run.path).generate(range(16)))
-    np.testing.assert_allclose(drawn.astype(int), images.read(run.path / "samples.png"), atol=1)
-    config, arrays = run.config(), checkpoints.read_latest(run)
-    restored = checkpoints.from_names(state.template(recipe.from_config(config), {}), arrays)
-    assert (restored.step, len(jax.tree.leaves(restored))) == (20, len(arrays.keys() - {saving.SECONDS}))
+    released, generator = images.read(run.path / "samples.png"), run.generator_file(20).read_bytes()
+    cli(f"--workdir={run.path}", "--config.train.steps=23", "--config.train.checkpoint_every=1")
+    assert (run.checkpoint_steps(), run.config().spe.weight, run.record()["format"]) == ([22, 23], 1.0, 2)
+    assert (run.generator_file(20).read_bytes(), retention.stored(run)[0].reasons) == (
+        generator,
+        ["perhaps drawn from"],
+    )
+    drawn = {step: images.sheet(sp_batik_jax.load(run.path, step).generate(range(16))).astype(int) for step in (20, 23)}
+    np.testing.assert_allclose(drawn[20], released, atol=1)
+    assert np.corrcoef(drawn[23].ravel(), released.ravel())[0, 1] > 0.95

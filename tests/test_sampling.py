@@ -5,7 +5,7 @@ import pytest
 import sp_batik_jax
 from sp_batik_jax import symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.networks import build, spectral
+from sp_batik_jax.gan import spectral
 from sp_batik_jax.runs import Run
 
 
@@ -23,7 +23,7 @@ def test_a_seed_gives_the_same_exact_tile_in_any_batch(model):
 
 
 def test_stored_statistics_are_the_ema_weights_own(model):
-    generator, random = build.generator(model.config), np.random.default_rng(0)
+    generator, random = model.generator, np.random.default_rng(0)
     z = random.standard_normal((256, generator.latent), np.float32)
     noise = {name: random.standard_normal((256, *s), np.float32) for name, s in generator.noise_shapes().items()}
     draw = jax.jit(generator.apply)

@@ -6,10 +6,14 @@ Commands import the rest of the package inside `run`, so that `--help` loads nei
 import argparse
 import errno
 import importlib
+import logging
+import re
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from sp_batik_jax import devices, files
 from sp_batik_jax.errors import UserError
 
 COMMANDS = {
@@ -32,7 +36,10 @@ COMMANDS = {
     "benchmark": "time the step beside PyTorch",
     "import-torch": "make a run from a FastGAN checkpoint",
     "export": "write a run's generator as one file",
+    "kept": "list what a run keeps on disk and why, or free some of it",
 }
+# These compute nothing with JAX, or do so in workers that set themselves up.
+_WITHOUT_DEVICE = {"repeat", "colour", "vector", "inspect", "prepare", "kept", "reproduce", "benchmark"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -60,16 +67,27 @@ def _dispatch(arguments: list[str]) -> None:
         args.overrides = unknown
     elif unknown:
         parsers[name].error(f"Unrecognised arguments: {' '.join(unknown)}")
+    if name not in _WITHOUT_DEVICE:
+        devices.set_up(training=name == "train")
     command.run(args)
 
 
+def _expanded(argument: str) -> str:
+    found = re.fullmatch(r"(--[^=]+=)?(~.*)", argument, re.DOTALL)
+    return f"{found[1] or ''}{files.expanded(found[2])}" if found else argument
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
+    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a trace for each error that it also raises
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are cleared away
     try:
-        _dispatch(list(sys.argv[1:] if arguments is None else arguments))
+        _dispatch([*map(_expanded, sys.argv[1:] if arguments is None else arguments)])
     except UserError as error:
         sys.exit(f"error: {error}")
     except OSError as error:
         advice = "free some space" if error.errno == errno.ENOSPC else "check the path and its permissions"
         sys.exit(f"error: {error}; {advice}, then run the command again.")
+    except MemoryError:
+        sys.exit("error: Out of memory; close other programs, then run the command again.")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -28,7 +28,7 @@ def run(args: argparse.Namespace) -> None:
     from sp_batik_jax import model_file, sampling
     from sp_batik_jax.interop import support
 
-    snapshot = sampling.load(args.model, args.step).snapshot
+    snapshot = sampling.load(args.model, args.step, keep=False).snapshot
     if out.suffix.lower() in _PYTORCH:
         support.require_twin_generator(snapshot.config)
         from sp_batik_jax.interop import exporting

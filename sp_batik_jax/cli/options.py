@@ -15,9 +15,12 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Set any config field with --config.FIELD=VALUE, such as --config.train.steps=5000."
 
 
-def add_config(parser: argparse.ArgumentParser, default: str | None = None) -> None:
+def add_config(parser: argparse.ArgumentParser, default: str | None = None, required: bool = True) -> None:
     parser.add_argument(
-        "--config", default=default, required=default is None, help="a config file, or a built-in name such as eattn32"
+        "--config",
+        default=default,
+        required=required and not default,
+        help="a config file or a built-in name, such as eattn32, or eattn32:small for its form that suits a CPU",
     )
     add_overrides(parser)
 

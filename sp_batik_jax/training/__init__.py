@@ -1,1 +1,1 @@
-"""Training: one pure step, and the loop around it."""
+"""From a config to a run: the parts of the GAN, the loop round its step, checkpoints and monitoring."""

@@ -1,79 +1,91 @@
 """Full training states in Orbax checkpoints, as plain arrays by name so that they fit any number of devices."""
 
 import errno
-import functools
-import logging
+import json
+import re
 import sys
 import uuid
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
-from orbax.checkpoint.checkpoint_managers import AnyPreservationPolicy, BestN, LatestN
 
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.runs import Run
 
 Arrays = dict[str, np.ndarray]
+# TensorStore raises ValueError for everything, with a status first. These mean that the stored bytes are wrong.
+_DAMAGE = re.compile("DATA_LOSS|NOT_FOUND|OUT_OF_RANGE|FAILED_PRECONDITION")
+
+
+class Damaged(UserError):
+    """A checkpoint's files are missing or wrong, so no later attempt could read it."""
 
 
 def _name(path: tuple[Any, ...]) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".")
 
 
-def by_name(tree: Any) -> dict[str, Any]:
-    return {_name(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
+def _is_key(leaf: Any) -> bool:
+    """Some optimisers hold a random key, which is stored as its bits."""
+    return jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def by_name(tree: Any) -> Arrays:
+    leaves = jax.tree.leaves_with_path(tree)
+    return jax.device_get({_name(path): jax.random.key_data(leaf) if _is_key(leaf) else leaf for path, leaf in leaves})
 
 
 def from_names(template: Any, arrays: Mapping[str, np.ndarray], prefix: str = "") -> Any:
     """The inverse of `by_name`. KeyError names an array that is missing or has another shape."""
 
-    def fetch(path: tuple[Any, ...], wanted: Any) -> np.ndarray:
+    def fetch(path: tuple[Any, ...], wanted: Any) -> Any:
         name = prefix + _name(path)
-        if arrays[name].shape != wanted.shape:
+        found = jax.random.wrap_key_data(arrays[name], dtype=wanted.dtype) if _is_key(wanted) else arrays[name]
+        if found.shape != wanted.shape:
             raise KeyError(name)
-        return arrays[name]
+        return found
 
     return jax.tree.map_with_path(fetch, template)
 
 
-def steps(run: Run) -> list[int]:
-    """Orbax renames a folder to its bare step number only once it is complete."""
-    return sorted(int(folder.name) for folder in run.checkpoints.glob("*") if folder.name.isdecimal())
+def _root_cause(error: BaseException) -> BaseException:
+    return _root_cause(error.__cause__) if error.__cause__ else error
 
 
-@functools.cache
-def _silence_orbax() -> None:
-    """After an error that it also raises, Orbax logs a trace, and one more for each transfer still in flight."""
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
-    report = sys.unraisablehook
-    sys.unraisablehook = lambda lost: None if str(lost.exc_value) == "Event loop is closed" else report(lost)
+def _as_os_error(error: BaseException, doing: str) -> BaseException:
+    if not isinstance(error, ValueError):
+        return error
+    if "No space left" in str(error):
+        return OSError(errno.ENOSPC, f"No space left on device while {doing}")
+    return OSError(errno.EIO, f"{str(error).split(' [')[0]} while {doing}")
 
 
 def read(run: Run, step: int) -> Arrays:
-    _silence_orbax()
     try:
         with ocp.StandardCheckpointer() as checkpointer:
             return checkpointer.restore((run.checkpoints / str(step) / "default").resolve())
-    except Exception as error:  # TensorStore reports damage under several types
-        raise UserError(f"Checkpoint {step} of {run.path} is damaged; restore it from a backup.") from error
+    except Exception as error:
+        cause = _root_cause(error)
+        if isinstance(cause, FileNotFoundError | json.JSONDecodeError | UnicodeError) or _DAMAGE.match(str(cause)):
+            raise Damaged(f"Checkpoint {step} of {run.path} is damaged; restore it from a backup.") from error
+        raise _as_os_error(cause, f"reading checkpoint {step}") from None
 
 
 def read_latest(run: Run) -> Arrays | None:
-    """The newest checkpoint that can be read, or None for a new run. Damaged newer ones are set aside, not deleted."""
-    damaged: list[Path] = []
-    for step in reversed(steps(run)):
+    """The newest checkpoint that is whole, or None for a new run. Damaged newer ones are set aside, not deleted."""
+    steps = run.checkpoint_steps()
+    for step in reversed(steps):
         try:
             arrays = read(run, step)
-        except UserError:
-            damaged.append(run.checkpoints / str(step))
+        except Damaged:
             continue
-        for folder in damaged:
-            aside = folder.rename(run.path / f"damaged-checkpoint-{folder.name}-{uuid.uuid4().hex[:6]}")
-            print(f"Checkpoint {folder.name} is damaged and was moved to {aside}.", file=sys.stderr)
+        for damaged in steps[steps.index(step) + 1 :]:
+            aside = run.path / f"damaged-checkpoint-{damaged}-{uuid.uuid4().hex[:6]}"
+            (run.checkpoints / str(damaged)).rename(aside)
+            print(f"Checkpoint {damaged} is damaged and was moved to {aside}.", file=sys.stderr)
         return arrays
     if run.has_trained():
         raise UserError(
@@ -83,28 +95,22 @@ def read_latest(run: Run) -> Arrays | None:
     return None
 
 
-class Writer:
-    """Writes atomically, and keeps the latest few and the one with the lowest FID."""
+class Writing:
+    """One checkpoint that Orbax writes in the background. It calls `last` just before the checkpoint appears."""
 
-    def __init__(self, run: Run, keep: int) -> None:
-        _silence_orbax()
-        best = BestN(
-            get_metric_fn=lambda metrics: metrics["fid"], reverse=True, n=1, keep_checkpoints_without_metrics=False
-        )
-        options = ocp.CheckpointManagerOptions(
-            preservation_policy=AnyPreservationPolicy([LatestN(n=keep), best]),
-            best_fn=lambda metrics: metrics["fid"],
-            best_mode="min",
-            cleanup_tmp_directories=True,
-            enable_async_checkpointing=False,  # the caller's thread writes the snapshot and scores after this
-        )
-        self._manager = ocp.CheckpointManager(run.checkpoints.resolve(), options=options)
+    def __init__(self, run: Run, step: int, arrays: Arrays, last: Callable[[], None] | None = None) -> None:
+        self._step, self._folder = step, (run.checkpoints / str(step)).resolve()
+        options = ocp.options.AsyncOptions(timeout_secs=24 * 3600, post_finalization_callback=last)
+        self._checkpointer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=options)
+        self._checkpointer.save(self._folder, ocp.args.Composite(default=ocp.args.StandardSave(arrays)))
 
-    def write(self, step: int, arrays: Arrays, fid: float | None) -> None:
+    def finished(self, block: bool = True) -> bool:
+        """Raises whatever the write raised."""
         try:
-            metrics = None if fid is None else {"fid": fid}
-            self._manager.save(step, args=ocp.args.StandardSave(arrays), metrics=metrics, force=True)
-        except ValueError as error:  # how TensorStore reports a failed write
-            full = "RESOURCE_EXHAUSTED" in str(error)
-            cause = "No space left on device" if full else str(error).split(" [")[0]
-            raise OSError(errno.ENOSPC if full else errno.EIO, f"{cause} while writing checkpoint {step}") from error
+            if block or self._folder.exists():
+                self._checkpointer.close()
+                return True
+            self._checkpointer.check_for_errors()
+        except Exception as error:
+            raise _as_os_error(_root_cause(error), f"writing checkpoint {self._step}") from None
+        return False

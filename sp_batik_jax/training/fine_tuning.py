@@ -3,40 +3,37 @@
 import sys
 from pathlib import Path
 
-import jax
-import numpy as np
+from ml_collections import ConfigDict
 
-from sp_batik_jax import model_file, sampling
+from sp_batik_jax import architecture, sampling
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.gan import state
 from sp_batik_jax.runs import Run
 from sp_batik_jax.training import checkpoints
-from sp_batik_jax.training.recipe import Recipe
-from sp_batik_jax.training.state import State, player
 
 
-def inherit(recipe: Recipe, fresh: State, source: Path) -> State:
+def inherit(config: ConfigDict, gan: state.Gan, kind: architecture.Kind | None) -> state.State:
     """Takes the source's best (or latest) generator, and each discriminator of that step that fits.
 
     The optimisers and the step count start afresh.
     """
-    snapshot = sampling.load(source).snapshot
-    theirs, ours = model_file.architecture(snapshot.config), model_file.architecture(recipe.config)
-    changed = [
-        f"config.{name}={theirs[name]!r}" for name in ours if ours[name] != theirs[name] and "d_width" not in name
-    ]
+    source = Path(config.train.init_from)
+    snapshot = sampling.load(source, generator=kind, keep=False).snapshot
+    theirs, ours = architecture.fields(snapshot.config), architecture.fields(config)
+    changed = [name for name in theirs if ours.get(name) != theirs[name] and name != "model.d_width"]
     if changed:
-        raise UserError(f"config.train.init_from: {source} is another generator; set {', '.join(changed)}.")
-    run = Run(source)
-    saved = checkpoints.steps(run) if source.is_dir() else []
-    arrays = checkpoints.read(run, min(saved, key=lambda step: abs(step - snapshot.step))) if saved else {}
-    params, singulars = dict(fresh.d.params), dict(fresh.d.singulars)
+        settings = ", ".join(f"config.{name}={theirs[name]!r}" for name in changed)
+        raise UserError(f"config.train.init_from: {source} is another generator; set {settings}.")
+    saved = Run(source).checkpoint_steps()
+    arrays = checkpoints.read(Run(source), min(saved, key=lambda step: abs(step - snapshot.step))) if saved else {}
+    params, singulars, _ = state.initial(gan, config.seed).d
     for name in params:
         try:
             params[name], singulars[name] = (
                 checkpoints.from_names(params[name], arrays, f"d.params.{name}."),
-                checkpoints.from_names(singulars[name], arrays, f"d.singulars.{name}."),
+                checkpoints.from_names(singulars.get(name, {}), arrays, f"d.singulars.{name}."),
             )
         except KeyError:
             print(f"{source} has no {name} discriminator of this shape, so that starts untrained.", file=sys.stderr)
-    g, d = player(recipe, snapshot.params, snapshot.singulars), player(recipe, params, singulars)
-    return fresh._replace(g=g, d=d, ema=jax.tree.map(np.copy, g.params))
+    g = {"params": snapshot.params, "spectral": snapshot.singulars}
+    return state.start(gan, config.seed, g, {"params": params, "spectral": singulars})

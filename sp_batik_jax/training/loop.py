@@ -1,5 +1,6 @@
 """The loop round the step: set-up, resuming, logging and checkpoints."""
 
+import collections
 import contextlib
 import signal
 import sys
@@ -7,21 +8,26 @@ import threading
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from ml_collections import ConfigDict
 from tqdm import tqdm
 
-from sp_batik_jax import devices, symmetry
+from sp_batik_jax import config as configs
+from sp_batik_jax import devices, retention, symmetry
 from sp_batik_jax.data import inspection, sources
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.gan import state
 from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, fine_tuning, recipe, saving, state
+from sp_batik_jax.training import checkpoints, fine_tuning, health, parts, saving
 from sp_batik_jax.training.stepper import Stepper
 
 # The host runs this many steps ahead of an accelerator: enough to keep it fed, few enough to answer Ctrl-C soon.
 STEPS_IN_FLIGHT = 16
+_DAY = 86_400
 
 
 @contextlib.contextmanager
@@ -42,20 +48,40 @@ def _caught_signals() -> Iterator[list[int]]:
             signal.signal(number, handler)
 
 
-def load_data(plan: recipe.Recipe) -> sources.Dataset:
-    config = plan.config
+def _say(message: str) -> None:
+    if message:
+        tqdm.write(message, sys.stderr)
+
+
+def load_data(config: ConfigDict) -> sources.Dataset:
     data = sources.load(config.data.source, config.model.size, config.data.synthetic_count)
-    inspection.require_symmetry(data.images, symmetry.group(plan.group), "config.symmetry.exact")
-    inspection.require_symmetry(data.images, {op for each in plan.spe_sets for op in each}, "config.spe.flips")
+    _say(health.blank_warning(data.images, config.data.source))
+    inspection.require_symmetry(data.images, symmetry.group(config.symmetry.exact or "p1"), "config.symmetry.exact")
+    inspection.require_symmetry(data.images, {op for each in parts.spe_sets(config) for op in each}, "config.spe.flips")
     return data
 
 
-def _starting_point(run: Run, plan: recipe.Recipe, frozen: recipe.Frozen) -> tuple[state.State, float]:
+def _starting_point(run: Run, config: ConfigDict, gan: state.Gan, own: dict[str, Any]) -> tuple[state.State, float]:
     """The state to go on from, and the training time behind it."""
     if arrays := checkpoints.read_latest(run):
-        return checkpoints.from_names(state.template(plan, frozen), arrays), float(arrays[saving.SECONDS])
-    fresh, source = state.initial(plan, frozen), plan.config.train.init_from
-    return fine_tuning.inherit(plan, fresh, Path(source)) if source else fresh, 0.0
+        seconds, template = float(arrays.pop(saving.SECONDS)), state.template(gan)
+        with contextlib.suppress(KeyError):
+            if len(arrays) == len(jax.tree.leaves(template)):
+                return checkpoints.from_names(template, arrays), seconds
+        raise UserError(f"{run.path} holds other networks or optimisers; restore those, or choose another --workdir.")
+    if config.train.init_from:
+        return fine_tuning.inherit(config, gan, own.get("generator")), 0.0
+    return state.initial(gan, config.seed), 0.0
+
+
+def slowness_warning(seconds: float, steps: int) -> str:
+    """For a CPU that takes `seconds` over each of the `steps` that are left."""
+    if seconds * steps < _DAY / 4:
+        return ""
+    return (
+        f"On this CPU a step takes {seconds:.1f} s, so the run needs about {seconds * steps / _DAY:.1f} days. Use a "
+        "GPU, or a form that trains in minutes, such as --config=eattn32:small."
+    )
 
 
 def out_of_patience(fids: list[float], patience: int) -> bool:
@@ -64,71 +90,68 @@ def out_of_patience(fids: list[float], patience: int) -> bool:
 
 
 class _Trainer:
-    def __init__(self, run: Run, plan: recipe.Recipe) -> None:
-        self.run, self.config = run, plan.config
-        data = load_data(plan)
-        frozen = recipe.load_frozen(plan)
-        config, batch_size = self.config, self.config.train.batch_size
+    def __init__(self, run: Run, config: ConfigDict, own: dict[str, Any]) -> None:
+        self.run, self.config, self.fault = run, config, ""
+        data, gan = load_data(config), parts.from_config(config, **own)
         evaluator = Evaluator(data.images, config.eval, config.pretrained_dir) if config.eval.metrics else None
-        whole, _ = devices.shardings(batch_size)
-        device = f"{whole.num_devices} × {jax.devices()[0].device_kind}, {np.dtype(plan.dtype).name}"
-        run.begin(config, {"fingerprint": data.fingerprint, "count": len(data.images)}, device)
-        start, self.seconds = _starting_point(run, plan, frozen)
-        self.stepper, self.step = Stepper(plan, start, frozen, data.images), int(start.step)
-        print(f"{run.path}: step {self.step:,}, {len(data.images):,} images, {device}", file=sys.stderr)
-        self.saver = saving.Saver(run, config, evaluator)
+        whole, _ = devices.shardings(config.train.batch_size)
+        device = f"{whole.num_devices} × {jax.devices()[0].device_kind}, {np.dtype(gan.dtype).name}"
+        run.require_same_data(config.data.source, data.fingerprint, len(data.images))
+        start, self.seconds = _starting_point(run, config, gan, own)
+        retention.carry_over(run, config)
+        run.begin(config, {"fingerprint": data.fingerprint, "count": len(data.images)}, device, parts.names(own))
+        self.stepper, self.step = Stepper(config, gan, start, data.images), int(start.step)
+        _say(f"{run.path}: step {self.step:,}, {len(data.images):,} images, {device}")
+        self.saver = saving.Saver(run, config, gan.generator, evaluator)
         # Only now, after every refusal: tensorboardX spends seconds importing torch wherever that is installed.
         from sp_batik_jax.training.monitor import Monitor
 
-        self.monitor = Monitor(run, config, start)
-        self.fids = [score["fid"] for at, score in run.scores().items() if "fid" in score and at <= self.step]
+        self.monitor = Monitor(run, config, start, data.images)
+        self.fids = {at: score["fid"] for at, score in run.scores().items() if "fid" in score and at <= self.step}
 
     def on_schedule(self) -> bool:
         return self.step % self.config.train.checkpoint_every == 0 or self.step == self.config.train.steps
 
     def finished(self) -> bool:
-        return self.step >= self.config.train.steps or out_of_patience(self.fids, self.config.eval.patience)
+        return self.step >= self.config.train.steps or out_of_patience([*self.fids.values()], self.config.eval.patience)
 
     def advance(self, until: int, caught: list[int], progress: tqdm) -> None:
         """Takes steps up to a log point, then logs their means."""
-        ahead = 1 if jax.default_backend() == "cpu" else STEPS_IN_FLIGHT
-        values: list[jax.Array] = []
-        began = time.perf_counter()
-        while self.step < until and not (caught and values):
-            compiles = self.stepper.report is None
-            report = self.stepper.advance()
-            if compiles:  # which is not training time
+        on_cpu, first, began = jax.default_backend() == "cpu", self.step, time.perf_counter()
+        in_flight: collections.deque[jax.Array] = collections.deque(maxlen=2 if on_cpu else STEPS_IN_FLIGHT)
+        while self.step < until and not (caught and in_flight):
+            in_flight.append(self.stepper.advance().values)
+            if progress.n == progress.initial:  # that step was compiled, which is not training time
                 began = time.perf_counter()
                 progress.unpause()
+            in_flight[0].block_until_ready()
             self.step += 1
-            values.append(report.values)
-            if len(values) > ahead:
-                values[-1 - ahead].block_until_ready()
             progress.update()
-        table = np.array(jax.device_get(values))
+            if on_cpu and self.step == progress.initial + 3:
+                self.stepper.wait()
+                _say(slowness_warning(progress.format_dict["elapsed"] / 3, self.config.train.steps - self.step))
+        means, sound = self.stepper.means()
         elapsed = time.perf_counter() - began
         self.seconds += elapsed
-        if not (finite := np.isfinite(table).all(1)).all():
+        if first + sound < self.step:
             self.saver.wait()
-            raise saving.diverged(self.run, self.step - len(table) + 1 + int(finite.argmin()))
-        means = dict(zip(report.names, table.mean(0).tolist(), strict=True))
-        self.monitor.scalars(
-            self.step, means | {"images_per_second": len(table) * self.config.train.batch_size / elapsed}
-        )
-        progress.set_postfix(
-            {"d": means["loss/d"], "g": means["loss/g"]} | ({"fid": self.fids[-1]} if self.fids else {})
-        )
+            raise saving.diverged(self.run, first + sound + 1)
+        self.monitor.scalars(self.step, means | {"images_per_second": sound * self.config.train.batch_size / elapsed})
+        latest_fid = {"fid": self.fids[max(self.fids)]} if self.fids else {}
+        progress.set_postfix({"d": means["loss/d"], "g": means["loss/g"]} | latest_fid)
         self.saver.wait(block=False)
 
     def checkpoint(self, scored: bool) -> None:
         model, score = self.saver.save(self.stepper.state, self.seconds, scored)
-        self.fids += [score["fid"]] if score and "fid" in score else []
-        self.monitor.checkpoint(model, score, self.stepper.report)
+        self.fids |= {self.step: score["fid"]} if score and "fid" in score else {}
+        self.fault = self.monitor.checkpoint(model, score, self.stepper.report)
+        if self.fault and not self.finished():
+            _say(f"At step {self.step:,} {self.fault}")
 
     def train(self, caught: list[int]) -> None:
-        fields, on_schedule = self.config.train, self.on_schedule()
-        if self.step and (self.step not in self.run.steps() or (on_schedule and not self.saver.is_complete(self.step))):
-            self.checkpoint(scored=on_schedule)
+        fields = self.config.train
+        if self.step:  # completes what a signal left out, such as a score that was due
+            self.checkpoint(scored=self.on_schedule())
         with tqdm(total=fields.steps, initial=self.step, unit="step", smoothing=0.05, mininterval=1) as progress:
             while not self.finished():
                 stops = [(self.step // every + 1) * every for every in (fields.log_every, fields.checkpoint_every)]
@@ -139,21 +162,25 @@ class _Trainer:
                         return
 
 
-def train(config: ConfigDict, workdir: str | Path) -> Run:
-    """Trains to `config.train.steps`, resuming if the folder holds a run. After a signal it saves, then exits."""
-    devices.set_up()
-    run, plan = Run(workdir), recipe.from_config(config)
+def train(config: ConfigDict, workdir: str | Path, **own: Any) -> Run:
+    """Trains to `config.train.steps`, resuming if the folder holds a run. After a signal it saves, then exits.
+
+    `own` replaces fields of `gan.state.Gan`, such as `g_optimiser` or `d_terms`; docs/extending.md lists them.
+    """
+    run, config = Run(workdir), configs.validate(configs.complete(config))
     with run.locked():
-        run.require_same_config(config)
-        trainer = _Trainer(run, plan)
+        run.require_same(config, parts.names(own))
+        trainer = _Trainer(run, config, own)
         with _caught_signals() as caught, contextlib.closing(trainer.monitor):
             try:
                 trainer.train(caught)
             finally:
                 trainer.saver.wait()
     if caught:
-        print(f"Saved step {trainer.step:,}. The same command resumes.", file=sys.stderr)
+        _say(f"Saved step {trainer.step:,}. The same command resumes.")
         raise SystemExit(128 + caught[0])
     if trainer.step < config.train.steps:
-        print(f"Stopped early: no better FID in {config.eval.patience} checkpoints.", file=sys.stderr)
+        _say(f"Stopped early: no better FID in {config.eval.patience} checkpoints.")
+    ending = f"Training has ended, but {trainer.fault}" if trainer.fault else "Done."
+    _say(f"{ending} The latest samples are in {run.path / 'samples.png'}.")
     return run

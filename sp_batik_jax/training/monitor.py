@@ -14,14 +14,14 @@ from tensorboardX.proto.summary_pb2 import Summary
 from tensorboardX.record_writer import RecordWriter
 from tensorboardX.summary import text
 
-from sp_batik_jax import files, images
+from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.config import METRICS
+from sp_batik_jax.gan.state import State
 from sp_batik_jax.metrics import pixels
 from sp_batik_jax.runs import Run
 from sp_batik_jax.sampling import Model, quantise
-from sp_batik_jax.training.background import Background
-from sp_batik_jax.training.state import State
-from sp_batik_jax.training.step import Report
+from sp_batik_jax.training import health
+from sp_batik_jax.training.stepper import Report
 
 SAMPLES = 16
 TILED = 4
@@ -31,8 +31,9 @@ LONGEST_SIDE = 1100  # a full run writes 600 pictures, twice over
 class Monitor:
     """Writes events itself, because SummaryWriter's thread would die on a full disk and hang the run."""
 
-    def __init__(self, run: Run, config: ConfigDict, state: State) -> None:
-        self._run, self._background = run, Background()
+    def __init__(self, run: Run, config: ConfigDict, state: State, reals: health.Tiles) -> None:
+        self._run, shown = run, health.some_of(reals)
+        self._real_signs = health.measure(shown)
         run.tensorboard.mkdir(exist_ok=True)
         self._events = RecordWriter(str(run.tensorboard / f"events.out.tfevents.{time.time_ns()}"))
         step = int(state.step)
@@ -44,6 +45,7 @@ class Monitor:
         )
         for tag, body in (("config", json.dumps(config.to_dict(), indent=2)), ("parameters", overview)):
             self._write(step, summary=text(tag, "".join(f"    {line}\n" for line in body.splitlines())))
+        self._sheet(0, "reals", shown[:SAMPLES], 4)
 
     def _write(self, step: int, **content: Any) -> None:
         self._events.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
@@ -51,7 +53,7 @@ class Monitor:
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
-        self._background.submit(self._write, step, summary=Summary(value=entries))
+        self._write(step, summary=Summary(value=entries))
 
     def _sheet(self, step: int, name: str, tiles: UInt8[np.ndarray, "n h w 3"], columns: int) -> None:
         picture = images.sheet(tiles, columns)
@@ -62,18 +64,21 @@ class Monitor:
         files.write(self._run.pictures / f"{name}-{step:09d}.png", png)
         files.write(self._run.path / f"{name}.png", png)
 
-    def checkpoint(self, model: Model, score: Mapping[str, Any] | None, report: Report | None) -> None:
-        tiles = model.generate(range(SAMPLES))
+    def checkpoint(self, model: Model, score: Mapping[str, Any] | None, report: Report | None) -> str:
+        """Returns `health.fault`."""
+        tiles = model.generate(range(health.JUDGED))
+        signs = health.measure(tiles)
         errors = (score or pixels.summary(np.asarray(pixels.errors(tiles))))["symmetry_error"]
-        values = {f"symmetry_error/{flip}": error for flip, error in errors.items()}
+        exact = symmetry.GROUPS.get(model.group, ())  # under these the error is always zero
+        values = {f"symmetry_error/{flip}": errors[flip] for flip in errors if symmetry.OPERATIONS[flip] not in exact}
+        values |= {"diversity/samples": signs.diversity, "diversity/data": self._real_signs.diversity}
         self.scalars(model.step, values | {f"eval/{name}": score[name] for name in METRICS if score and name in score})
-        self._background.submit(self._sheet, model.step, "samples", tiles, 4)
-        self._background.submit(self._sheet, model.step, "tiled", np.tile(tiles[:TILED], (1, 3, 3, 1)), 2)
+        self._sheet(model.step, "samples", tiles[:SAMPLES], 4)
+        self._sheet(model.step, "tiled", np.tile(tiles[:TILED], (1, 3, 3, 1)), 2)
         if report and report.reconstructions:
             rows = quantise(np.array(report.reconstructions, np.float32))
-            by_image = np.concatenate(rows.swapaxes(0, 1))
-            self._background.submit(self._sheet, model.step, "reconstructions", by_image, len(rows))
+            self._sheet(model.step, "reconstructions", np.concatenate(rows.swapaxes(0, 1)), len(rows))
+        return health.fault(signs, self._real_signs)
 
     def close(self) -> None:
-        self._background.wait()
         self._events.close()

@@ -10,23 +10,28 @@ import pytest
 import sp_batik_jax
 from sp_batik_jax import config, symmetry
 from sp_batik_jax.data import sources
+from sp_batik_jax.gan import state
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, loop, recipe, state
+from sp_batik_jax.training import checkpoints, loop, parts
 from sp_batik_jax.training.stepper import Stepper
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in config.PRESETS.glob("*.py")))
-def test_every_config_takes_a_step_that_moves_both_networks(name):
-    toy = {"model.size": 32, "model.g_width": 1 / 8, "model.d_width": 1 / 64, "train.batch_size": 2}
-    # The decoders are half the time to compile, and the same in every config; other tests train them.
-    plan = recipe.from_config(config.load(name, toy | {"discriminator.reconstruction": "none"}))
-    frozen = recipe.load_frozen(plan)
-    before = state.initial(plan, frozen)
-    stepper = Stepper(plan, jax.tree.map(np.copy, before), frozen, sources.load("synthetic", 32, 4).images)
-    report = stepper.advance()
-    scalars = dict(zip(report.names, np.asarray(report.values), strict=True))
-    assert np.isfinite(list(scalars.values())).all()
-    assert (scalars["loss/spe"] > 0) == bool(plan.config.spe.flips)
+@pytest.mark.parametrize("path", sorted(config.PRESETS.glob("*.py")), ids=lambda path: path.stem)
+def test_every_small_form_is_small_and_only_ours_needs_a_download(path):
+    if path.stem != "quickstart":
+        small, full = config.load(f"{path.stem}:small"), config.load(path.stem)
+        assert (small.spe, small.attention, small.symmetry) == (full.spe, full.attention, full.symmetry)
+        assert (config.network_size(small), parts.needs_lpips(small), small.eval.metrics) == (32, False, ())
+        assert (small.discriminator.kind == "pixel") == (path.stem != "exact")
+
+
+def test_our_model_takes_a_step_that_moves_every_kernel():
+    """The paper's configs take theirs beside the PyTorch twin."""
+    settings = config.load("exact:small", {"model.size": 32, "model.d_width": 1 / 64, "train.batch_size": 2})
+    gan = parts.from_config(settings)
+    before = jax.device_get(state.initial(gan, 0))
+    stepper = Stepper(settings, gan, jax.tree.map(np.copy, before), sources.load("synthetic", 32, 4).images)
+    assert np.isfinite(stepper.advance().values).all()
     after = jax.device_get(stepper.state)
     old, new = (checkpoints.by_name((each.g.params, each.d.params)) for each in (before, after))
     still = [name for name in old if name.endswith("kernel") and (old[name] == new[name]).all()]
@@ -47,12 +52,13 @@ def test_two_devices_continue_a_run_as_one_would(tiny_run, tiny_overrides, spawn
         assert np.linalg.norm(flat[2] - flat[1]) < 0.02 * np.linalg.norm(flat[1] - flat[0])
 
 
-def test_a_small_run_learns_and_spe_makes_it_more_symmetric(tiny_config, tmp_path):
-    def samples(name, steps, **fields):
-        settings = {"symmetry.exact": "", "model.g_width": 1 / 32, "discriminator.reconstruction": "none"}
-        settings |= {"train.steps": steps, "train.checkpoint_every": 1000, "train.log_every": 100} | fields
-        run = loop.train(config.override(tiny_config, settings), tmp_path / name)
-        return sp_batik_jax.load(run.path).generate(range(64)) / 1
+def test_a_small_run_learns_and_spe_teaches_the_flips_that_it_enforces(tiny_config, tmp_path):
+    def samples(name, steps, weight):
+        settings = {"symmetry.exact": "", "spe.flips": "hv", "discriminator.reconstruction": "none"}
+        settings |= {"train.steps": steps, "train.checkpoint_every": 1000, "train.log_every": 100}
+        settings = config.override(tiny_config, settings | {"model.g_width": 1 / 32})
+        spe = parts.from_config(settings).spe.replace(weight=weight)  # rather than none, which would compile anew
+        return sp_batik_jax.load(loop.train(settings, tmp_path / name, spe=spe).path).generate(range(64)) / 1
 
     def distance_to_reals(tiles):
         """The sliced Wasserstein distance between the two sets' 2×2 patches."""
@@ -61,12 +67,13 @@ def test_a_small_run_learns_and_spe_makes_it_more_symmetric(tiny_config, tmp_pat
         quantiles = [np.quantile(each @ directions, np.linspace(0.01, 0.99, 50), axis=0) for each in patches]
         return np.abs(quantiles[0] - quantiles[1]).mean()
 
-    def asymmetry(tiles):
-        return np.mean([np.abs(tiles - symmetry.OPERATIONS[flip](tiles)).mean() for flip in "hv"])
+    def taught(tiles):
+        errors = {flip: np.abs(tiles - symmetry.OPERATIONS[flip](tiles)).mean() for flip in "hvnp"}
+        print(errors)
+        return max(errors["h"], errors["v"]) < 0.5 * min(errors["n"], errors["p"])
 
     reals = sources.load("synthetic", 32, 16).images / 1
-    untrained, plain = samples("plain", 1), samples("plain", 800)
-    with_spe = samples("spe", 800, **{"spe.flips": "hv"})
-    print(distance_to_reals(untrained), distance_to_reals(plain), asymmetry(plain), asymmetry(with_spe))
+    untrained, plain = samples("plain", 1, 0.0), samples("plain", 800, 0.0)
+    with_spe = samples("spe", 800, config.load("spe_hv").spe.weight)
+    assert (taught(with_spe), taught(plain)) == (True, False)
     assert distance_to_reals(plain) < 0.5 * distance_to_reals(untrained)
-    assert asymmetry(with_spe) < 0.9 * asymmetry(plain)

@@ -5,8 +5,10 @@ import json
 import shutil
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -14,9 +16,11 @@ import sp_batik_jax
 from sp_batik_jax import config, images, model_file
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged, UserError
+from sp_batik_jax.gan import state, step
+from sp_batik_jax.gan.generator import Generator
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, feed, loop, objective, recipe, saving, step
-from sp_batik_jax.training.state import State
+from sp_batik_jax.training import checkpoints, loop, saving
+from sp_batik_jax.training.stepper import Stepper
 
 
 @pytest.fixture
@@ -35,12 +39,15 @@ def assert_same_state(run, other, at):
 def test_a_run_records_itself(tiny_run, tiny_config):
     run = Run(tiny_run)
     record = run.record()
-    assert (record["format"], record["data"]["count"], run.config()) == (1, 16, tiny_config)
+    assert (record["format"], record["data"]["count"], run.config()) == (2, 16, tiny_config)
     assert "jax" in record["sittings"][0]["versions"]
-    assert checkpoints.steps(run) == run.steps() == [3, 6]
+    assert run.checkpoint_steps() == run.steps() == [3, 6]
     events = EventAccumulator(str(run.tensorboard)).Reload()
-    wanted = {"loss/hinge_real", "loss/reconstruction_part", "loss/spe", "logits/fake", "images_per_second"}
-    assert wanted | {f"symmetry_error/{flip}" for flip in "hvnp"} <= set(events.Tags()["scalars"])
+    wanted = {"loss/hinge_real", "loss/reconstruction_part", "logits/fake", "images_per_second", "accuracy/real"}
+    wanted |= {"gradient_norm/g", "gradient_norm/d", "diversity/samples", "diversity/data"}
+    assert wanted <= set(events.Tags()["scalars"])
+    assert [tag for tag in events.Tags()["scalars"] if not any(each.value for each in events.Scalars(tag))] == []
+    assert events.Images("reals")[-1].encoded_image_string == (run.path / "reals.png").read_bytes()
     assert [event.step for event in events.Scalars("loss/d")] == [2, 3, 4, 6]
     assert "config/text_summary" in events.Tags()["tensors"]
     for name in ("samples", "tiled", "reconstructions"):
@@ -56,19 +63,48 @@ def test_a_damaged_checkpoint_is_set_aside_and_the_run_resumes_bit_for_bit(copy,
     assert len(list(copy.path.glob("damaged-checkpoint-6-*"))) == 1
 
 
+@pytest.mark.parametrize("name", ["_METADATA", "manifest.ocdbt", "d/*"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda file: file.write_bytes(b"")], ids=["missing", "empty"])
+def test_every_kind_of_damage_is_known_as_damage(copy, name, harm):
+    for file in (copy.checkpoints / "6" / "default").rglob(name):
+        harm(file)
+    assert checkpoints.read_latest(copy)["step"] == 3
+
+
+@pytest.mark.parametrize("error", [MemoryError(), PermissionError(), ValueError("RESOURCE_EXHAUSTED: open files")])
+def test_a_failure_that_is_not_damage_moves_nothing(copy, tiny_config, monkeypatch, error):
+    restore = ocp.StandardCheckpointer.restore
+
+    def fail_on_6(self, folder):
+        if folder.parent.name == "6":
+            raise Exception("while reading an array") from error
+        return restore(self, folder)
+
+    monkeypatch.setattr(ocp.StandardCheckpointer, "restore", fail_on_6)
+    with pytest.raises((MemoryError, OSError)):
+        loop.train(tiny_config, copy.path)
+    assert copy.checkpoint_steps() == [3, 6]
+
+
+def test_an_empty_metrics_file_of_format_1_does_no_harm(copy, tiny_config):
+    (copy.checkpoints / "6" / "metrics").mkdir()
+    (copy.checkpoints / "6" / "metrics" / "metrics").touch()
+    assert loop.train(config.override(tiny_config, {"train.steps": 7}), copy.path).checkpoint_steps() == [6, 7]
+
+
 def test_streaming_feeds_the_batch_that_the_step_would_draw(tiny_config, monkeypatch):
-    def echo(_, state, __, tiles, ___):
-        return state, step.Outcome(objective.Verdict({"pixel": tiles[2, 3, 4, 0] / 1}, None, None), {}, {})
+    def echo(_, before, tiles, __):
+        return before._replace(step=before.step + 1), step.Outcome({"pixel": tiles[2, 3, 4, 0] / 1}, {}, {}, {})
 
     monkeypatch.setattr(step, "update", echo)
     tiles = np.arange(50, dtype=np.uint8)[:, None, None, None] + np.zeros((32, 32, 3), np.uint8)
-    seen = {}
+    gan, seen = state.Gan(Generator(), {}), {}
     for limit in (0, 1):
-        settings = config.override(tiny_config, {"data.device_limit_mb": limit, "seed": 7})
-        streamed = feed.is_streamed(settings, tiles)
-        jitted, fed = step.jitted(recipe.from_config(settings), streamed), feed.feed(settings, tiles, 5)
-        states = (State(np.array(at, np.int32), np.array(7, np.uint32), None, None, {}) for at in range(5, 15))
-        seen[streamed] = [float(jitted(state, {}, next(fed))[1].values[0]) for state in states]
+        start = state.State(np.array(5, np.int32), np.array(7, np.uint32), None, None, {})
+        stepper = Stepper(config.override(tiny_config, {"data.device_limit_mb": limit}), gan, start, tiles)
+        seen[not limit] = [float(stepper.advance().values[0]) for _ in range(10)]
+        means, count = stepper.means()
+        assert (means["loss/pixel"], count) == (pytest.approx(np.mean(seen[not limit])), 10)
     assert seen[True] == seen[False]
     assert len(set(seen[True])) > 5
 
@@ -77,9 +113,9 @@ def test_signals_and_kills_lose_nothing(copy, tiny_config, tiny_overrides, spawn
     settings = tiny_overrides | {"train.steps": 10**6, "train.checkpoint_every": 20}
     arguments = ["--config=quickstart", f"--workdir={copy.path}", *(f"--config.{k}={v}" for k, v in settings.items())]
     for number in (signal.SIGKILL, signal.SIGTERM):
-        before, process = checkpoints.steps(copy)[-1], spawn(*arguments)
+        before, process = copy.checkpoint_steps()[-1], spawn(*arguments)
         try:
-            while checkpoints.steps(copy)[-1] == before:
+            while copy.checkpoint_steps()[-1] == before:
                 assert process.poll() is None, process.stderr.read()
                 time.sleep(0.02)
             with pytest.raises(UserError, match="Another process"):
@@ -88,7 +124,7 @@ def test_signals_and_kills_lose_nothing(copy, tiny_config, tiny_overrides, spawn
             _, said = process.communicate(timeout=120)
         finally:
             process.kill()
-    last = checkpoints.steps(copy)[-1]
+    last = copy.checkpoint_steps()[-1]
     assert (process.returncode, copy.steps()[-1]) == (128 + signal.SIGTERM, last)
     assert f"Saved step {last:,}" in said
     straight = config.override(tiny_config, {"train.steps": last, "train.checkpoint_every": 10**6})
@@ -103,15 +139,16 @@ def test_a_full_disk_leaves_a_run_that_resumes(copy, tiny_config, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(model_file, "write", full)
         loop.train(longer, copy.path)
-    assert (checkpoints.steps(copy), copy.steps()) == ([9], [3, 6])
+    assert (copy.checkpoint_steps(), copy.steps()) == ([3, 6], [3, 6])
     loop.train(longer, copy.path)
-    assert (checkpoints.steps(copy), copy.steps()) == ([12], [3, 6, 9, 12])
+    assert (copy.checkpoint_steps(), copy.steps()) == ([3, 6, 12], [3, 6, 9, 12])
 
 
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
-        ({"model.latent": 8}, r"config.model.latent=16 \(now 8\)"),
+        ({"model.latent": 8}, r"config.model.latent=16 \(now 8\); `main.py --workdir=.*é` resumes it"),
+        ({"train.init_from": "nowhere"}, r"config.train.init_from='' \(now 'nowhere'\)"),
         ({"seed": 1}, "config.seed=0"),
         ({"data.synthetic_count": 17}, "other data .16 images from synthetic; now 17"),
     ],
@@ -159,7 +196,7 @@ def test_scoring_keeps_the_best_stops_early_and_leaves_training_alone(tiny_run, 
         config.override(tiny_config, {"eval.metrics": "fid", "eval.patience": 3, "train.steps": 99}), tmp_path
     )
     assert list(run.scores()) == [3, 6, 9, 12, 15]
-    assert checkpoints.steps(run) == run.steps() == [6, 12, 15]
+    assert run.checkpoint_steps() == run.steps() == [6, 12, 15]
     assert (sp_batik_jax.load(tmp_path).step, sp_batik_jax.load(tmp_path, "latest").step) == (6, 15)
     assert_same_state(run, Run(tiny_run), 6)
 

@@ -5,19 +5,10 @@ from typing import NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
-from sp_batik_jax.networks.layers import (
-    Conv,
-    Features,
-    GatedConv,
-    LeakyConv,
-    SkipLayerExcitation,
-    average_pool,
-    leaky_relu,
-    scaled,
-)
+from sp_batik_jax.gan import layers
+from sp_batik_jax.gan.layers import Conv, Features, GatedConv, LeakyConv, SkipLayerExcitation, leaky_relu, scaled
 
 # By the resolution of a layer's output.
 CHANNELS = {512: 8, 256: 16, 128: 32, 64: 64, 32: 128, 16: 256, 8: 512}
@@ -47,7 +38,7 @@ class DownBlock(nn.Module):
     def __call__(self, x: Features) -> Features:
         main = LeakyConv(self.features, 4, 2, 1, self.batches, name="reduce")(x)
         main = LeakyConv(self.features, 3, 1, 1, self.batches, name="refine")(main)
-        direct = LeakyConv(self.features, 1, 1, 0, self.batches, name="direct")(average_pool(x, 2))
+        direct = LeakyConv(self.features, 1, 1, 0, self.batches, name="direct")(layers.average_pool(x, 2))
         return (main + direct) / 2
 
 
@@ -71,14 +62,13 @@ class Discriminator(nn.Module):
     """
 
     width: float = 1.0
-    dtype: DTypeLike = jnp.float32
 
     @nn.compact
     def __call__(
         self, big: Features, small: Features, quarter: Int[Array, ""] | None = None, batches: int = 1
     ) -> tuple[Float[Array, "n logits"], Reconstructions | None]:
-        levels = self._down_from_big(big.astype(self.dtype), batches)
-        coarse = self._down_from_small(small.astype(self.dtype), batches)
+        levels = self._down_from_big(big, batches)
+        coarse = self._down_from_small(small, batches)
         head = LeakyConv(scaled(1024, self.width), 1, 1, 0, batches, name="head_big")(levels[8])
         maps = Conv(1, 4, name="logits_big")(head), Conv(1, 4, name="logits_small")(coarse)
         logits = jnp.concat([each.reshape(len(big), -1) for each in maps], axis=1).astype(float)

@@ -3,16 +3,15 @@
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
 from sp_batik_jax.convolution import ZEROS, Edges, edge_conv, up_conv
+from sp_batik_jax.gan import spectral
+from sp_batik_jax.gan.randomness import normal_initialiser
 
 Features = Float[Array, "_ _ _ _"]
-Batches = Float[Array, "n batches pixels c"]
-Statistic = Float[Array, "1 batches 1 c"]
-Channels = Float[Array, " c"]
-# Modules declare shapes only; initial.py draws the starting values.
-BLANK = nn.initializers.zeros
+STD = 0.02  # of the starting kernels and BN scales
 BN_EPSILON = 1e-5
 
 
@@ -34,14 +33,17 @@ def average_pool(x: Features, factor: int) -> Features:
     return x.reshape(n, h // factor, factor, w // factor, factor, c).mean((2, 4))
 
 
-def declare_kernel(module: nn.Module, shape: tuple[int, ...], spectral: bool = True) -> Float[Array, "kh kw cin cout"]:
-    """A module's kernel. One with a "spectral" vector is divided by its norm before it gets here: see spectral.py.
-
-    It is stored as (cout, kh, kw, cin), cuDNN's order, or a GPU would transpose it and its Adam moments every step.
-    """
-    if spectral and module.is_initializing():
-        module.put_variable("spectral", "kernel", jnp.zeros(shape[-1:]))
-    return module.param("kernel", BLANK, (shape[-1], *shape[:-1])).transpose(1, 2, 3, 0)
+def declare_kernel(
+    module: nn.Module, shape: tuple[int, ...], normalised: bool = True, std: float = STD
+) -> Float[Array, "kh kw cin cout"]:
+    """Stored as (cout, kh, kw, cin), cuDNN's order, or a GPU would transpose it and its Adam moments every step."""
+    kernel = module.param("kernel", normal_initialiser(0.0, std), (shape[-1], *shape[:-1]))
+    if normalised and module.is_initializing():
+        module.put_variable("spectral", "kernel", normal_initialiser(0.0, 1.0)(module.make_rng("params"), shape[-1:]))
+    if module.has_variable("spectral", "kernel"):
+        singulars = spectral.iterate({"w": stop_gradient(kernel)}, {"w": module.get_variable("spectral", "kernel")})
+        kernel = spectral.normalise({"w": kernel}, singulars)["w"]
+    return kernel.transpose(1, 2, 3, 0)
 
 
 class Conv(nn.Module):
@@ -55,42 +57,16 @@ class Conv(nn.Module):
     edges: Edges = ZEROS
     bias: bool = False
     spectral: bool = True
+    std: float = STD
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
         size = (self.size, self.size) if isinstance(self.size, int) else self.size
-        kernel = declare_kernel(self, (*size, x.shape[-1], self.features), self.spectral)
+        kernel = declare_kernel(self, (*size, x.shape[-1], self.features), self.spectral, self.std)
         x = up_conv(x, kernel, self.edges) if self.up else edge_conv(x, kernel, self.stride, self.padding, self.edges)
         if self.bias:
-            x += self.param("bias", BLANK, (self.features,)).astype(x.dtype)
+            x += self.param("bias", nn.initializers.zeros, (self.features,), jnp.float32).astype(x.dtype)
         return x
-
-
-def _moments(x: Batches) -> tuple[Statistic, Statistic]:
-    wide = x.astype(float)
-    return wide.mean((0, 2), keepdims=True), jnp.square(wide).mean((0, 2), keepdims=True)
-
-
-def _inverse_deviation(mean: Statistic, square: Statistic) -> Statistic:
-    return jax.lax.rsqrt(jnp.maximum(square - jnp.square(mean), 0) + BN_EPSILON)
-
-
-def _standardise(x: Batches, scale: Channels, bias: Channels, mean: Statistic, square: Statistic) -> Batches:
-    return ((x - mean) * (scale * _inverse_deviation(mean, square)) + bias).astype(x.dtype)
-
-
-def _backward(saved: tuple[Array, ...], gradient: Batches) -> tuple[Batches, Channels, Channels, None, None]:
-    """Counts the moments as functions of x, in one pass to sum and one to write; autodiff takes more."""
-    x, scale, _, mean, square = saved
-    inverse, count = _inverse_deviation(mean, square), x.shape[0] * x.shape[2]
-    wide, centred = gradient.astype(float), x - mean
-    d_bias, d_scale = wide.sum((0, 2), keepdims=True), (wide * centred).sum((0, 2), keepdims=True) * inverse
-    dx = (wide - d_bias / count - centred * (d_scale * inverse / count)) * (scale * inverse)
-    return dx.astype(x.dtype), d_scale.sum((0, 1, 2)), d_bias.sum((0, 1, 2)), None, None
-
-
-_standardise_by_own_moments = jax.custom_vjp(_standardise)
-_standardise_by_own_moments.defvjp(lambda *arguments: (_standardise(*arguments), arguments), _backward)
 
 
 class BatchNorm(nn.Module):
@@ -104,17 +80,20 @@ class BatchNorm(nn.Module):
     @nn.compact
     def __call__(self, x: Features) -> Features:
         channels = x.shape[-1]
-        scale, bias = (self.param(name, BLANK, (channels,)) for name in ("scale", "bias"))
-        split = x.reshape(-1, self.batches, x.shape[1] * x.shape[2], channels)
+        scale = self.param("scale", normal_initialiser(1.0, STD), (channels,))
+        bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
+        wide = x.reshape(-1, self.batches, x.shape[1] * x.shape[2], channels).astype(float)
         if self.has_variable("batch_stats", "mean"):
-            stored = self.variables["batch_stats"]
-            mean, square = (stored[name][None, None, None] for name in ("mean", "square"))
-            return _standardise(split, scale, bias, mean, square).reshape(x.shape)
-        mean, square = _moments(jax.lax.stop_gradient(split))
+            mean, square = (self.get_variable("batch_stats", name) for name in ("mean", "square"))
+        else:
+            mean, square = wide.mean((0, 2), keepdims=True), jnp.square(wide).mean((0, 2), keepdims=True)
         if self.is_mutable_collection("moments") and not self.is_initializing():
             self.put_variable("moments", "mean", mean.ravel())
             self.put_variable("moments", "square", square.ravel())
-        return _standardise_by_own_moments(split, scale, bias, mean, square).reshape(x.shape)
+        gain = scale * jax.lax.rsqrt(jnp.maximum(square - jnp.square(mean), 0) + BN_EPSILON)
+        # (x − mean)·gain + bias, with the mean's derivative moved into the bias, where it costs no pass over x.
+        centre = stop_gradient(mean)
+        return ((wide - centre) * gain + (bias - (mean - centre) * gain)).astype(x.dtype).reshape(x.shape)
 
 
 class GatedConv(nn.Module):
@@ -128,7 +107,7 @@ class GatedConv(nn.Module):
     def __call__(self, x: Features, noise: Float[Array, "n h w 1"] | None = None) -> Features:
         x = Conv(2 * self.features, 3, 1, 1, self.up, self.edges, name="conv")(x)
         if noise is not None:
-            x += (self.param("noise_weight", BLANK, (1,)) * noise).astype(x.dtype)
+            x += (self.param("noise_weight", nn.initializers.zeros, (1,), jnp.float32) * noise).astype(x.dtype)
         return glu(BatchNorm(name="norm")(x))
 
 

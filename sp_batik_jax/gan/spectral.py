@@ -1,4 +1,9 @@
-"""Spectral normalisation as functions of a parameter tree, so that it is done once per set of weights."""
+"""Spectral normalisation (Miyato et al., 2018): a kernel W is used as W/σ, where σ = uᵀWv is its top singular value.
+
+`init` puts each kernel's starting u in the "spectral" collection. A network that is applied with that collection
+makes one power iteration and divides by σ itself. Training instead does so once for each set of weights, with
+`iterate` and `normalise`, and applies the network to the result alone.
+"""
 
 from typing import Any, NamedTuple
 
@@ -11,14 +16,17 @@ from jaxtyping import Array, Float
 Tree = dict[str, Any]
 Kernel = Float[Array | np.ndarray, "cout kh kw cin"]
 Vector = Float[Array | np.ndarray, " _"]
+Value = Float[Array | np.ndarray, ""]
 
 
 class Singular(NamedTuple):
-    """A kernel's estimated top singular vectors and value."""
-
     u: Vector  # one entry for each output channel
     v: Vector
-    sigma: Float[Array | np.ndarray, ""]
+    sigma: Value
+
+    def of(self, kernel: Kernel) -> Value:
+        """uᵀWv."""
+        return jnp.sum(kernel * (self.u[:, None] * self.v).reshape(kernel.shape))
 
 
 def _lengths(vectors: list[Vector]) -> Vector:
@@ -31,6 +39,8 @@ def _lengths(vectors: list[Vector]) -> Vector:
 def iterate(params: Tree, vectors: Tree) -> Tree:
     """One power iteration on each kernel that `vectors` holds a `Singular`, or just a starting u, for."""
     kernels, starts = flatten_dict(params), flatten_dict(vectors)
+    if not starts:
+        return vectors
     us, vs = [], []
     # Scaling commutes with the products, so they can all run before any length is known.
     with jax.default_matmul_precision("highest"):
@@ -44,22 +54,17 @@ def iterate(params: Tree, vectors: Tree) -> Tree:
     return unflatten_dict(dict(zip(starts, singulars, strict=True)))
 
 
-@jax.custom_vjp
-def _divide(kernel: Kernel, singular: Singular) -> Kernel:
-    return kernel / singular.sigma
+@jax.custom_jvp
+def _known_sigma(kernel: Kernel, singular: Singular) -> Value:
+    """`singular.of(kernel)`, which `iterate` has already computed."""
+    return singular.sigma
 
 
-def _divide_backward(saved: tuple[Kernel, Singular], gradient: Kernel) -> tuple[Kernel, None]:
-    # σ = uᵀWv is already known, so the forward pass does not recompute it; its gradient is the outer product.
-    kernel, (u, v, sigma) = saved
-    outer = (u[:, None] * v).reshape(kernel.shape)
-    return (gradient - jnp.sum(gradient * kernel) / sigma * outer) / sigma, None
-
-
-_divide.defvjp(lambda kernel, singular: (_divide(kernel, singular), (kernel, singular)), _divide_backward)
+_known_sigma.defjvps(lambda change, _, kernel, singular: singular.of(change), None)
 
 
 def normalise(params: Tree, singulars: Tree) -> Tree:
-    """The parameters that the networks take: W/σ. `singulars` must come from `iterate` on these same parameters."""
+    """The parameters with W/σ for W. `singulars` must come from `iterate` on these same parameters."""
     flat = flatten_dict(params)
-    return unflatten_dict(flat | {path: _divide(flat[path], each) for path, each in flatten_dict(singulars).items()})
+    divided = {path: flat[path] / _known_sigma(flat[path], each) for path, each in flatten_dict(singulars).items()}
+    return unflatten_dict(flat | divided)

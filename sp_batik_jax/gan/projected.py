@@ -1,12 +1,20 @@
-"""A discriminator on frozen features, in the manner of Projected GAN (Sauer et al., 2021)."""
+"""Ours: a discriminator on frozen features, in the manner of Projected GAN (Sauer et al., 2021)."""
+
+from collections.abc import Callable
+from typing import Any
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
+from flax import struct
 from jaxtyping import Array, Float
 
 from sp_batik_jax.convolution import conv, upsample
-from sp_batik_jax.networks.layers import Conv, Features, LeakyConv, scaled
+from sp_batik_jax.gan.layers import Conv, Features, LeakyConv, scaled
+from sp_batik_jax.gan.losses import Critic, Images, Logits, Scalar, Verdict, hinge, interleave
+from sp_batik_jax.gan.randomness import Random
+from sp_batik_jax.gan.spectral import Tree
 
 Mixers = dict[str, list[Float[Array, "1 1 _ _"]]]
 
@@ -49,3 +57,35 @@ class ProjectedHeads(nn.Module):
                 x = LeakyConv(features, 4, 2, 1, batches, name=f"scale{scale}_down_{side}")(x)
             logits.append(Conv(1, 3, 1, 1, name=f"scale{scale}_logits")(x).reshape(len(x), -1).astype(float))
         return logits
+
+
+class ProjectedCritic(Critic, kw_only=True):
+    """A hinge loss for each scale's head, added up."""
+
+    features: Callable[[Features], list[Features]]  # a `jax.tree_util.Partial` that holds the frozen weights
+    mixers: Mixers
+    shape: tuple[int, int] = struct.field(pytree_node=False)  # at which the frozen network sees an image
+
+    def view(self, images: Images) -> list[Features]:
+        resized = jax.image.resize(images.big, (len(images.big), *self.shape, 3), "linear")
+        return mix(self.mixers, self.features(resized))
+
+    def init(self, key: Array, seen: list[Features]) -> Any:
+        return self.network.init(key, seen)
+
+    def _maps(self, weights: Tree, seen: list[Features], batches: int = 1) -> Any:
+        return self.network.apply({"params": weights}, seen, batches)
+
+    def logits(self, weights: Tree, seen: list[Features]) -> Logits:
+        return jnp.hstack(self._maps(weights, seen))
+
+    def d_loss(self, weights: Tree, real: list[Features], fake: list[Features], random: Random) -> Verdict:
+        maps = self._maps(weights, [*map(interleave, real, fake)], batches=2)
+        terms = {
+            "projected_real": jnp.stack([hinge(each[0::2], 1.0) for each in maps]).sum(),
+            "projected_fake": jnp.stack([hinge(-each[1::2], 1.0) for each in maps]).sum(),
+        }
+        return Verdict(terms, jnp.hstack(maps)[0::2], jnp.hstack(maps)[1::2])
+
+    def g_loss(self, weights: Tree, fake: list[Features]) -> Scalar:
+        return -jnp.stack([each.mean() for each in self._maps(weights, fake)]).sum()

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float
 
 from sp_batik_jax.convolution import Edges, pad_edges
-from sp_batik_jax.networks.layers import BatchNorm, Conv, Features
+from sp_batik_jax.gan.layers import STD, BatchNorm, Conv, Features
 
 
 class EfficientAttention(nn.Module):
@@ -17,11 +17,12 @@ class EfficientAttention(nn.Module):
     value_channels: int
     heads: int
     spectral: bool = False
+    std: float = STD
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
         n, h, w, channels = x.shape
-        project = functools.partial(Conv, bias=True, spectral=self.spectral)
+        project = functools.partial(Conv, bias=True, spectral=self.spectral, std=self.std)
 
         def by_head(name: str, features: int) -> Float[Array, "n positions heads _"]:
             return project(features, name=name)(x).reshape(n, h * w, self.heads, -1)
@@ -48,12 +49,13 @@ class SelfAttention(nn.Module):
     footprint: int = 7
     edges: Edges = ("reflect", "reflect")
     spectral: bool = False
+    std: float = STD
 
     @nn.compact
     def __call__(self, x: Features) -> Features:
         n, h, w, channels = x.shape
         relations, groups, area = channels // 16, channels // 32, self.footprint**2
-        project = functools.partial(Conv, bias=True, spectral=self.spectral)
+        project = functools.partial(Conv, bias=True, spectral=self.spectral, std=self.std)
         around = functools.partial(neighbourhoods, size=self.footprint, edges=self.edges)
 
         def weigh(relation: Features, outputs: int, hidden: int) -> Features:

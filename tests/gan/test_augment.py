@@ -11,7 +11,8 @@ import pytest
 import torch
 
 from sp_batik_jax import symmetry
-from sp_batik_jax.training import augment
+from sp_batik_jax.gan import augment
+from sp_batik_jax.gan.randomness import Random
 
 
 @pytest.fixture(scope="module")
@@ -25,8 +26,7 @@ def oracle():
 def test_diffaug_and_its_gradient(oracle, policy):
     random = np.random.default_rng(0)
     x, pull = random.standard_normal((2, 16, 32, 32, 3), np.float32)
-    uniform = random.random((16, 7), np.float32)
-    draws = augment.from_uniform(jnp.asarray(uniform), 32, 32)
+    uniform, draws = np.array(Random(0, 0).uniform("diffaug x", (16, 7))), augment.draw(Random(0, 0), "x", x.shape)
     floats = [torch.tensor(column).view(-1, 1, 1, 1) for column in uniform.T[:3]]
     whole = {"translation": draws.shift, "cutout": draws.cutout}
     integers = [torch.tensor(np.array(c)).view(-1, 1, 1) for name in whole if name in policy for c in whole[name].T]
@@ -34,13 +34,13 @@ def test_diffaug_and_its_gradient(oracle, policy):
     with mock.patch("torch.rand", side_effect=floats), mock.patch("torch.randint", side_effect=integers):
         expected = oracle(leaf, policy, channels_first=False)
     expected.backward(torch.tensor(pull))
-    found, back = jax.vjp(jax.jit(lambda x: augment.diffaug(x, draws, policy.split(","))), jnp.asarray(x))
+    found, back = jax.vjp(jax.jit(lambda x: augment.diffaug(x, policy.split(","), Random(0, 0), "x")), jnp.asarray(x))
     np.testing.assert_allclose(found, expected.detach(), atol=1e-5)
     np.testing.assert_allclose(back(jnp.asarray(pull))[0], leaf.grad, atol=1e-5)
 
 
 def test_draws_cover_diffaugs_ranges():
-    draws = augment.from_uniform(jnp.asarray(np.random.default_rng(0).random((4000, 7), np.float32)), 32, 16)
+    draws = augment.draw(Random(0, 0), "x", (4000, 32, 16, 3))
     assert [set(column.tolist()) for column in draws.shift.T] == [set(range(-4, 5)), set(range(-2, 3))]
     assert [set(column.tolist()) for column in draws.cutout.T] == [set(range(33)), set(range(17))]
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 
-from sp_batik_jax.networks.attention import SelfAttention
+from sp_batik_jax.gan.attention import SelfAttention
 
 
 def norm_relu(x, p):

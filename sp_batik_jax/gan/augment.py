@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
+from sp_batik_jax.convolution import translate
+from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.symmetry import Operation
 
 Images = Float[Array, "n h w 3"]
@@ -22,9 +23,9 @@ class AugmentDraws(NamedTuple):
     cutout: Offsets  # the centre of the hole
 
 
-def from_uniform(uniform: Float[Array, "n 7"], height: int, width: int) -> AugmentDraws:
-    """Spreads U[0, 1) numbers over DiffAug's ranges."""
-    sides = np.array([height, width])
+def draw(random: Random, name: str, shape: tuple[int, ...]) -> AugmentDraws:
+    """For images of this shape."""
+    uniform, sides = random.uniform(f"diffaug {name}", (shape[0], 7)), np.array(shape[1:3])
     reach = (sides + 4) // 8
     return AugmentDraws(
         brightness=uniform[:, 0] - 0.5,
@@ -43,20 +44,6 @@ def color(x: Images, draws: AugmentDraws) -> Images:
     return ((x - grey) * saturation + grey - mean) * contrast + mean + brightness
 
 
-@jax.custom_vjp
-def translate(x: Images, shift: Offsets) -> Images:
-    """Shifts each image by at most an eighth of its side, filling with zeros."""
-    _, height, width, _ = x.shape
-    margin = (max(height, width) + 4) // 8
-    padded = jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
-    starts = jnp.pad(shift + margin, ((0, 0), (0, 1)))
-    return jax.vmap(lambda image, start: jax.lax.dynamic_slice(image, start, x.shape[1:]))(padded, starts)
-
-
-# The gradient is the opposite shift; left to itself, JAX would make it a scatter.
-translate.defvjp(lambda x, shift: (translate(x, shift), shift), lambda shift, grad: (translate(grad, -shift), None))
-
-
 def cutout(x: Images, centre: Offsets) -> Images:
     def inside(axis: int) -> Shaped[Array, "n _"]:
         side = x.shape[1 + axis]
@@ -66,7 +53,8 @@ def cutout(x: Images, centre: Offsets) -> Images:
     return jnp.where(inside(0)[:, :, None, None] & inside(1)[:, None, :, None], 0, x)
 
 
-def diffaug(x: Images, draws: AugmentDraws, policy: Sequence[str]) -> Images:
+def diffaug(x: Images, policy: Sequence[str], random: Random, name: str) -> Images:
+    draws = draw(random, name, x.shape)
     if "color" in policy:
         x = color(x, draws)
     if "translation" in policy:

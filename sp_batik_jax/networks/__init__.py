@@ -1,1 +1,0 @@
-"""The generator and the discriminators, as Flax modules with plain fields."""

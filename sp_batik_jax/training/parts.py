@@ -1,0 +1,106 @@
+"""From a config to the parts of a GAN."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax.tree_util import Partial
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+from ml_collections import ConfigDict
+
+from sp_batik_jax import architecture, devices, symmetry
+from sp_batik_jax.gan import projected
+from sp_batik_jax.gan.discriminator import Discriminator
+from sp_batik_jax.gan.generator import Generator
+from sp_batik_jax.gan.layers import Features
+from sp_batik_jax.gan.losses import Critic, Distance, PixelDistance
+from sp_batik_jax.gan.spe import Spe
+from sp_batik_jax.gan.state import Gan
+from sp_batik_jax.pretrained import lpips, resnet
+from sp_batik_jax.pretrained.weights import Weights
+
+# Equal settings give the very same optimiser, so that runs which share a step share its compilation.
+_adam = functools.cache(optax.adam)
+
+
+class Lpips(Distance):
+    weights: Weights
+    dtype: DTypeLike = struct.field(pytree_node=False, default=jnp.float32)
+
+    def embed(self, images: Features) -> Any:
+        return lpips.features(self.weights, images.astype(self.dtype))
+
+    def between(self, a: Any, b: Any) -> Float[Array, " n"]:
+        return lpips.distance(self.weights, a, b)
+
+
+def spe_sets(config: ConfigDict) -> tuple[tuple[symmetry.Operation, ...], ...]:
+    return tuple(map(tuple, symmetry.parse_sets(config.spe.flips))) if config.spe.weight else ()
+
+
+def needs_lpips(config: ConfigDict) -> bool:
+    for_decoders = config.discriminator.kind != "projected" and config.discriminator.reconstruction == "lpips"
+    return for_decoders or (bool(spe_sets(config)) and config.spe.similarity == "lpips")
+
+
+def data_operations(config: ConfigDict) -> tuple[symmetry.Operation, ...]:
+    """The augmentations of the real tiles. Only those that keep the enforced symmetry are used."""
+    enforced = frozenset(symmetry.GROUPS.get(config.symmetry.exact, ())).union(*spe_sets(config))
+    safe = symmetry.preserving(symmetry.closure(enforced))
+    allowed = {"none": [symmetry.IDENTITY], "mirror": [symmetry.IDENTITY, symmetry.OPERATIONS["h"]], "group": safe}
+    return tuple(operation for operation in allowed[config.data.augment] if operation in safe)
+
+
+def _critics(config: ConfigDict, generator: Generator, perceptual: Lpips | None) -> dict[str, Critic]:
+    fields, critics = config.discriminator, dict[str, Critic]()
+    if fields.kind != "projected":
+        distance = {"lpips": perceptual, "pixel": PixelDistance(), "none": None}[fields.reconstruction]
+        critics["pixel"] = Critic(Discriminator(config.model.d_width), distance)
+    if fields.kind != "pixel":
+        critics["projected"] = projected.ProjectedCritic(
+            projected.ProjectedHeads(fields.feature_width),
+            features=Partial(resnet.features, resnet.load(config.pretrained_dir)),
+            mixers=projected.random_mixers(resnet.CHANNELS, fields.feature_width),
+            shape=generator.map_shape(fields.feature_size or generator.size),
+        )
+    return critics
+
+
+def _spe(config: ConfigDict, perceptual: Lpips | None) -> Spe | None:
+    fields = config.spe
+    if not (sets := spe_sets(config)):
+        return None
+    pixelwise = PixelDistance(1 if fields.similarity == "l1" else 2, fields.reduction)
+    similarity = perceptual if perceptual and fields.similarity == "lpips" else pixelwise
+    return Spe(sets, fields.weight, similarity, fields.output, fields.alternate == "random")
+
+
+def from_config(config: ConfigDict, lpips_weights: Weights | None = None, **own: Any) -> Gan:
+    """Fetches only the pretrained weights that the step needs. `own` replaces fields; its generator is a class."""
+    train, generator = config.train, architecture.generator(config, own.pop("generator", None))
+    dtype = jnp.dtype(devices.best_precision() if train.precision == "auto" else train.precision)
+    perceptual = Lpips(lpips_weights or lpips.load(config.pretrained_dir), dtype) if needs_lpips(config) else None
+    optimiser = _adam(train.learning_rate, train.beta1, train.beta2)
+    return Gan(
+        generator=generator,
+        critics=_critics(config, generator, perceptual),
+        spe=_spe(config, perceptual),
+        g_optimiser=optimiser,
+        d_optimiser=optimiser,
+        ema_decay=train.ema_decay,
+        ema_warmup=train.ema_warmup,
+        data_operations=data_operations(config),
+        diffaug=train.diffaug,
+        dtype=dtype,
+    ).replace(**own)
+
+
+def names(own: Mapping[str, Any]) -> list[str]:
+    """What a run records of a user's own parts, so that it can't be resumed without them."""
+    return sorted(
+        f"{field}[{', '.join(sorted(part))}]" if isinstance(part, Mapping) else field for field, part in own.items()
+    )
