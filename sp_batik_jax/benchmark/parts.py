@@ -18,7 +18,6 @@ from sp_batik_jax import devices
 from sp_batik_jax.benchmark.waves import Measure, Result
 from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.pretrained import lpips
-from sp_batik_jax.pretrained.weights import Weights
 from sp_batik_jax.runs import Run
 from sp_batik_jax.sampling import Model
 from sp_batik_jax.training import calibration, clock, recipe, saving, state
@@ -27,7 +26,6 @@ from sp_batik_jax.training.stepper import Stepper
 
 PROFILED_STEPS = 3
 CPU_IMAGES = 32
-_VGG_STAGES = ((64, 64), (128, 128), (256, 256, 256), (512, 512, 512), (512, 512, 512))
 
 
 class Setup(NamedTuple):
@@ -47,24 +45,11 @@ class Setup(NamedTuple):
         return np.random.default_rng(0).integers(0, 256, (count, size, size, 3), np.uint8)
 
 
-def random_lpips() -> Weights:
-    """Weights shaped like `lpips.load`'s. They take as long to run, and are good for nothing else."""
-    random, index, cin = np.random.default_rng(0), 0, 3
-    weights: dict[str, Any] = {"coefficients": tuple(random.random(stage[-1], np.float32) for stage in _VGG_STAGES)}
-    for stage in _VGG_STAGES:
-        for cout in stage:
-            kernel = random.standard_normal((3, 3, cin, cout), np.float32) * (2 / 9 / cin) ** 0.5
-            weights[f"features.{index}"] = kernel, np.zeros(cout, np.float32)
-            index, cin = index + 2, cout
-        index += 1
-    return jax.device_put(weights)
-
-
 def _frozen(setup: Setup, plan: recipe.Recipe) -> recipe.Frozen:
     if not setup.random_weights:
         return recipe.load_frozen(plan)
     without = setup.changed({"discriminator.reconstruction": "none", "spe.similarity": "l2"}).config
-    return recipe.load_frozen(recipe.from_config(without)) | {"lpips": random_lpips()}
+    return recipe.load_frozen(recipe.from_config(without)) | {"lpips": lpips.random()}
 
 
 def _megabytes(on_device: int | None) -> float | None:
@@ -137,7 +122,7 @@ def twin_step(mode: str, setup: Setup, began: float) -> Measure:
     devices.set_up()  # the peer gets the same allocator settings
     config, weights = setup.config, None
     if recipe.from_config(config).needs_lpips:
-        weights = random_lpips() if setup.random_weights else lpips.load(config.pretrained_dir)
+        weights = lpips.random() if setup.random_weights else lpips.load(config.pretrained_dir)
     runner = timing.Runner(config, mode, setup.images(), weights, "cuda" if setup.platform == "gpu" else "cpu")
 
     def measure() -> Result:

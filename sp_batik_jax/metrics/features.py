@@ -1,9 +1,8 @@
 """Running functions over a stream of images in batches of one shape, and remembering real images' features."""
 
-import collections
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jax
@@ -26,9 +25,10 @@ def batch_size() -> int:
     return 8 if jax.default_backend() == "cpu" else 32
 
 
-def chunks(images: Stack) -> Iterator[Array]:
-    size = batch_size()
-    return (jax.device_put(np.asarray(images[start : start + size])) for start in range(0, len(images), size))
+def chunks(images: Stack, at: Sequence[int] | None = None) -> Iterator[Array]:
+    """The images at these indices, or all of them, a batch at a time on the device."""
+    size, at = batch_size(), range(len(images)) if at is None else at
+    return (jax.device_put(images[list(at[start : start + size])]) for start in range(0, len(at), size))
 
 
 def _even(batches: Iterable[Array], size: int) -> Iterator[Array]:
@@ -48,25 +48,14 @@ def extract(
 ) -> dict[str, np.ndarray]:
     """Each function's row for each of the `count` images. Only those rows leave the device."""
     size = min(batch_size(), count)
-    rows: dict[str, np.ndarray] = {}
-    waiting: collections.deque[tuple[int, dict[str, Array]]] = collections.deque()
+    found: list[dict[str, Array]] = []
     with tqdm(total=count, desc=label, unit="image", leave=False, delay=2, disable=None) as progress:
-
-        def collect() -> None:
-            start, results = waiting.popleft()
-            for name, result in jax.device_get(results).items():
-                if name not in rows:
-                    rows[name] = np.empty((count, result.shape[1]), np.float32)
-                rows[name][start : start + size] = result[: count - start]
-            progress.update(min(size, count - start))
-
-        for index, batch in enumerate(_even(batches, size)):
-            waiting.append((index * size, {name: function(batch) for name, function in functions.items()}))
-            if len(waiting) > _IN_FLIGHT:
-                collect()
-        while waiting:
-            collect()
-    return rows
+        for batch in _even(batches, size):
+            found.append({name: function(batch) for name, function in functions.items()})
+            if len(found) > _IN_FLIGHT:
+                found[-1 - _IN_FLIGHT] = jax.tree.map(np.array, found[-1 - _IN_FLIGHT])
+                progress.update(size)
+    return {name: np.concat([rows[name] for rows in found], dtype=np.float32)[:count] for name in functions}
 
 
 def digests(images: Stack) -> list[bytes]:

@@ -1,21 +1,24 @@
 """Working through all pairs of two sets of features a block at a time, so that memory does not grow with both."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
 Features = Float[np.ndarray, "_ dimensions"]
-Block = Float[Array, "_ dimensions"]
-BLOCK = 2048
+Row = Float[Array, " dimensions"]
+Rows = Float[Array, "others dimensions"]
+BLOCK = 512
 
 
-def blocks(features: Features) -> list[tuple[slice, Block]]:
-    """The features on the device, in blocks, each with the rows that it holds."""
-    spans = [slice(start, start + BLOCK) for start in range(0, len(features), BLOCK)]
-    return [(span, jax.device_put(features[span])) for span in spans]
+def for_each_row(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes `function(row, others, ...)` take many rows. It runs in float64: its uses subtract nearly equal sums."""
 
+    def mapped(rows: Array, others: Array, *rest: Array, **static: int) -> Any:
+        wide = others.astype(float)
+        return jax.lax.map(lambda row: function(row.astype(float), wide, *rest, **static), rows, batch_size=BLOCK)
 
-def products(a: Block, b: Block) -> Float[Array, "_ _"]:
-    """All dot products in float64, since every use of them subtracts nearly equal sums. Needs `jax.enable_x64`."""
-    return a.astype(jnp.float64) @ b.astype(jnp.float64).T
+    compiled = jax.enable_x64()(jax.jit(mapped, static_argnames="rank"))
+    return lambda *arguments, **static: jax.device_get(compiled(*arguments, **static))

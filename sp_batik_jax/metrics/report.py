@@ -4,27 +4,43 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
-class Metric(NamedTuple):
+class Measure(NamedTuple):
     label: str
     digits: int
-    lower_is_better: bool
-    meaning: str
+    better: str
+    meaning: str  # a template, to be filled from the scores
 
     def show(self, value: float) -> str:
         return f"{value:.{self.digits}f}"
 
 
-# In the paper's order where it has one.
-METRICS = {
-    "fid": Metric("FID", 2, True, "Fréchet distance of samples from reals; fewer images make it higher"),
-    "kid": Metric("KID", 5, True, "kernel distance; unbiased, so it can fall just below 0"),
-    "fd_dino": Metric("FD-DINOv2", 2, True, "Fréchet distance on features learnt without ImageNet's labels"),
-    "precision": Metric("precision", 3, False, "quality: share of samples that lie among the reals"),
-    "density": Metric("density", 3, False, "quality, less swayed by outliers; about 1 for real images"),
-    "recall": Metric("recall", 3, False, "variety: share of reals that lie among the samples"),
-    "coverage": Metric("coverage", 3, False, "variety: share of reals with a sample close by"),
-}
 _FLIPS = {"h": "left-right", "v": "top-bottom", "n": "falling diagonal", "p": "rising diagonal"}
+# In the paper's order where it has one.
+MEASURES = {
+    "fid": Measure("FID", 2, "lower", "Fréchet distance of samples from reals; fewer images make it higher"),
+    "kid": Measure("KID", 5, "lower", "kernel distance; unbiased, so it can fall just below 0"),
+    "fd_dino": Measure("FD-DINOv2", 2, "lower", "Fréchet distance on features learnt without ImageNet's labels"),
+    "precision": Measure("precision", 3, "higher", "quality: share of samples that lie among the reals"),
+    "density": Measure("density", 3, "higher", "quality, less swayed by outliers; about 1 for real images"),
+    "recall": Measure("recall", 3, "higher", "variety: share of reals that lie among the samples"),
+    "coverage": Measure("coverage", 3, "higher", "variety: share of reals with a sample close by"),
+    "symmetry_error": Measure("symmetry", 2, "as reals", "grey levels changed by a flip, as a mean over all four"),
+    "seam_error": Measure(
+        "seam", 2, "lower", "grey levels of extra jump where tiles meet (reals: {real_seam_error:.2f})"
+    ),
+    "novelty": Measure(
+        "novelty", 3, "1 or more", "median distance to a real, over that of {memorisation[held_out]:,} held-out images"
+    ),
+    "too_close": Measure("too close", 3, "to 0.05", "share of samples nearer a real than 95% of held-out images are"),
+}
+
+
+def figures(scores: Mapping[str, Any]) -> dict[str, float]:
+    """One number for each measure that the scores hold."""
+    found = {**scores, "symmetry_error": sum(scores["symmetry_error"].values()) / len(_FLIPS)}
+    if check := scores.get("memorisation"):
+        found |= {"novelty": check["ratio"], "too_close": check["close_share"]}
+    return {name: found[name] for name in MEASURES if name in found}
 
 
 def _aligned(rows: Sequence[Sequence[str]], numeric: range) -> list[str]:
@@ -35,30 +51,20 @@ def _aligned(rows: Sequence[Sequence[str]], numeric: range) -> list[str]:
 
 def _measures(scores: Mapping[str, Any]) -> Iterator[tuple[str, str, str, str]]:
     """Each line's name, value, which way is better, and meaning."""
-    for name, metric in METRICS.items():
-        if name in scores:
-            yield (
-                metric.label,
-                metric.show(scores[name]),
-                "lower" if metric.lower_is_better else "higher",
-                metric.meaning,
-            )
-    for flip, axis in _FLIPS.items():
-        meaning = f"grey levels changed by the {axis} flip (reals: {scores['real_symmetry_error'][flip]:.2f})"
-        yield f"symmetry {flip}", f"{scores['symmetry_error'][flip]:.2f}", "as reals", meaning
-    meaning = f"grey levels of extra jump where tiles meet (reals: {scores['real_seam_error']:.2f})"
-    yield "seam", f"{scores['seam_error']:.2f}", "lower", meaning
-    if check := scores.get("memorisation"):
-        meaning = f"median distance to the nearest real, over that of {check['held_out']:,} held-out images"
-        yield "novelty", f"{check['ratio']:.3f}", "1 or more", meaning
-        meaning = "share of samples nearer a real than 95% of held-out images are"
-        yield "too close", f"{check['close_share']:.3f}", "to 0.05", meaning
+    for name, value in figures(scores).items():
+        each = MEASURES[name]
+        if name != "symmetry_error":
+            yield each.label, each.show(value), each.better, each.meaning.format(**scores)
+            continue
+        for flip, axis in _FLIPS.items():
+            meaning = f"grey levels changed by the {axis} flip (reals: {scores['real_symmetry_error'][flip]:.2f})"
+            yield f"symmetry {flip}", each.show(scores[name][flip]), each.better, meaning
 
 
 def extractor_lines(scores: Mapping[str, Any]) -> list[str]:
     users: dict[str, list[str]] = {}
     for name, description in scores["extractors"].items():
-        users.setdefault(description, []).append(METRICS[name].label if name in METRICS else "the copy check")
+        users.setdefault(description, []).append(MEASURES[name].label if name in MEASURES else "the copy check")
     return [f"{', '.join(names)}: {description}." for description, names in users.items()]
 
 

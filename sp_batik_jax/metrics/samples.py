@@ -37,8 +37,4 @@ def of_model(model: Model, count: int, seed: int) -> Samples:
 
 
 def of_images(images: Stack, names: Sequence[str]) -> Samples:
-    def draw(at: Sequence[int]) -> Iterable[Array]:
-        size = features.batch_size()
-        return (jax.device_put(images[list(at[start : start + size])]) for start in range(0, len(at), size))
-
-    return Samples(names, draw)
+    return Samples(names, lambda at: features.chunks(images, at))

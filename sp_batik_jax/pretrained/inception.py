@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from sp_batik_jax import files
 from sp_batik_jax.convolution import conv
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.pretrained import layers, legacy_torch, weights
@@ -35,7 +36,7 @@ def load(folder: str = "") -> Weights:
 def load_2015(folder: str = "") -> Weights:
     """From `folder`, or else from where pytorch-fid and torch-fidelity leave it. It is not on the hub."""
     torch_home = os.environ.get("TORCH_HOME") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "torch")
-    place = Path(folder or Path(torch_home, "hub", "checkpoints")).expanduser()
+    place = files.expanded(folder or Path(torch_home, "hub", "checkpoints"))
     path = next((place / name for name in FILES_2015 if (place / name).is_file()), None)
     if path is None:
         raise UserError(

@@ -17,7 +17,7 @@ _DEVIATION = 2 * np.array([0.229, 0.224, 0.225])
 
 def standardise(images: Float[Array, "n h w 3"]) -> Float[Array, "n h w 3"]:
     """Turns images in [-1, 1] into what ImageNet classifiers expect."""
-    return ((images - _MEAN.astype(np.float32)) / _DEVIATION.astype(np.float32)).astype(images.dtype)
+    return ((images - jnp.asarray(_MEAN)) / jnp.asarray(_DEVIATION)).astype(images.dtype)
 
 
 def biased_conv(x: Maps, layer: tuple[Array, ...], stride: int = 1, padding: Padding = 0) -> Maps:

@@ -6,24 +6,32 @@ from importlib import resources
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Float32
+from jaxtyping import Array, Float
 
 from sp_batik_jax.pretrained import vgg
 from sp_batik_jax.pretrained.layers import Maps
 from sp_batik_jax.pretrained.weights import Weights
 
-_CHANNELS = (64, 128, 256, 512, 512)
-
 
 def load(folder: str = "") -> Weights:
     lines = (resources.files(__package__) / "lpips_coefficients.txt").read_text(encoding="utf-8").splitlines()
-    coefficients = np.split(np.loadtxt(lines, dtype=np.float32), np.cumsum(_CHANNELS[:-1]))
+    coefficients = np.split(np.loadtxt(lines, dtype=np.float32), np.cumsum(vgg.CHANNELS[:-1]))
     return vgg.load_convolutions(folder) | {"coefficients": jax.device_put(tuple(coefficients))}
+
+
+def random() -> Weights:
+    """Weights shaped like `load`'s, which take as long to run and need no download."""
+    generator, weights, cin = np.random.default_rng(0), dict[str, tuple](), 3
+    for stage, cout in zip(vgg.STAGES, vgg.CHANNELS, strict=True):
+        for index in stage:
+            kernel = generator.standard_normal((3, 3, cin, cout), np.float32) * (2 / 9 / cin) ** 0.5
+            weights[f"features.{index}"], cin = (kernel, np.zeros(cout, np.float32)), cout
+    return jax.device_put(weights | {"coefficients": tuple(generator.random(n, np.float32) for n in vgg.CHANNELS)})
 
 
 def _unit(x: Maps) -> Maps:
     # The published 1e-10 sits under the root, squared, so that an all-zero pixel has a finite gradient.
-    wide = x.astype(jnp.float32)
+    wide = x.astype(float)
     return (wide * jax.lax.rsqrt(jnp.square(wide).sum(axis=-1, keepdims=True) + 1e-20)).astype(x.dtype)
 
 
@@ -32,9 +40,9 @@ def features(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
     return [_unit(x) for x in vgg.stages(weights, images)]
 
 
-def distance(weights: Weights, features_a: Sequence[Maps], features_b: Sequence[Maps]) -> Float32[Array, " n"]:
+def distance(weights: Weights, features_a: Sequence[Maps], features_b: Sequence[Maps]) -> Float[Array, " n"]:
     layers = [
-        (jnp.square(a.astype(jnp.float32) - b.astype(jnp.float32)) * coefficients).sum(axis=-1).mean(axis=(1, 2))
+        (jnp.square(a.astype(float) - b) * coefficients).sum(axis=-1).mean(axis=(1, 2))
         for a, b, coefficients in zip(features_a, features_b, weights["coefficients"], strict=True)
     ]
     return sum(layers[1:], layers[0])

@@ -10,13 +10,14 @@ from sp_batik_jax.pretrained.weights import Weights
 SOURCE = weights.Source(
     "timm/vgg16.tv_in1k", "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f", "features.0.weight", 0x9D472E95
 )
-_STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
+STAGES = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
+CHANNELS = (64, 128, 256, 512, 512)
 
 
 def load_convolutions(folder: str = "") -> Weights:
     """The thirteen convolutions: 59 MB of the file's 553."""
     state = weights.read(SOURCE, folder, ("features.",))
-    names = [f"features.{index}" for stage in _STAGES for index in stage]
+    names = [f"features.{index}" for stage in STAGES for index in stage]
     return jax.device_put({name: (weights.kernel(state, name), state[f"{name}.bias"]) for name in names})
 
 
@@ -58,7 +59,7 @@ def stages(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
     """relu1_2, 2_2, 3_3, 4_3 and 5_3 of images in [-1, 1], in their dtype."""
     x = layers.standardise(images)
     outputs: list[Maps] = []
-    for stage in _STAGES:
+    for stage in STAGES:
         x = _halve(x) if outputs else x
         for index in stage:
             x = jax.nn.relu(_convolve(weights, f"features.{index}", x))

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors
 from jaxtyping import Array
 
+from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 
 FILE = "model.safetensors"
@@ -29,7 +30,7 @@ class Source(NamedTuple):
 def locate(source: Source, folder: str = "") -> Path:
     """The file in `folder` if one is named, else in the hub's cache, downloading it the first time."""
     if folder:
-        path = Path(folder).expanduser() / source.repo / FILE
+        path = files.expanded(folder) / source.repo / FILE
         if not path.is_file():
             raise UserError(
                 f"{path} is missing; fetch it with `hf download {source.repo} {FILE} --local-dir {path.parent}`."

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.metrics import report
 
 VERSION = 1
 
@@ -54,6 +55,10 @@ class Finished(NamedTuple):
     scores: dict[str, Any]  # the final ones, of the best checkpoint
     sheet: Path
 
+    @property
+    def figures(self) -> dict[str, float]:
+        return report.figures(self.scores)
+
 
 class Results(NamedTuple):
     """One row. `lost` are the seeds that diverged before their first score."""
@@ -77,11 +82,6 @@ class Results(NamedTuple):
     def best(self) -> Finished | None:
         """As in the paper, every figure of the best comes from the one run with the lowest FID."""
         return min(self.runs, key=lambda run: run.scores["fid"], default=None)
-
-
-def mean_and_deviation(values: Sequence[float]) -> tuple[float, float | None]:
-    """The sample deviation, which one value does not have."""
-    return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
 
 
 def fid_by(row: Results, seconds: float = float("inf")) -> float:

@@ -3,51 +3,32 @@
 import csv
 import io
 import math
+import statistics
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from sp_batik_jax.config import METRICS
 from sp_batik_jax.metrics import report
+from sp_batik_jax.metrics.report import MEASURES
 from sp_batik_jax.reproduce import claims, paper, results
 from sp_batik_jax.reproduce.results import Finished, Results
 
-_COLUMNS = {name: (metric.label, metric.digits) for name, metric in report.METRICS.items()} | {
-    "symmetry_error": ("symmetry", 2),
-    "seam_error": ("seam", 2),
-    "novelty": ("novelty", 3),
-    "too_close": ("too close", 3),
-}
-_KEY = (
-    "Each run is scored at its checkpoint with the lowest FID. Lower is better for FID, KID and FD-DINOv2, and higher "
-    "for precision, density, recall and coverage. Symmetry (the mean over the four flips) and seam are errors in grey "
-    "levels. Training time leaves out compiling and scoring."
-)
-_MEMORISING = (
-    "Novelty is the samples' median distance to the nearest training image, over that of {held_out:,} held-out "
-    "images: under 1, samples are closer to the training set than new designs are. Too close is the share of samples "
-    "nearer than 95% of the held-out images: 0.05 or less without copying."
-)
-
-
-def _figures(run: Finished) -> dict[str, float]:
-    figures = {name: run.scores[name] for name in report.METRICS if name in run.scores}
-    flips = run.scores["symmetry_error"].values()
-    figures |= {"symmetry_error": sum(flips) / len(flips), "seam_error": run.scores["seam_error"]}
-    if check := run.scores.get("memorisation"):
-        figures |= {"novelty": check["ratio"], "too_close": check["close_share"]}
-    return figures
+_KEY = "Each run is scored at its checkpoint with the lowest FID. Training time leaves out compiling and scoring."
 
 
 def _columns(rows: Iterable[Results]) -> list[str]:
-    every = [_figures(run) for row in rows for run in row.runs]
-    return [name for name in _COLUMNS if every and all(name in figures for figures in every)]
+    every = [run.figures for row in rows for run in row.runs]
+    return [name for name in MEASURES if every and all(name in figures for figures in every)]
 
 
 def _spread(row: Results, name: str) -> tuple[float, float | None]:
-    return results.mean_and_deviation([_figures(run)[name] for run in row.runs])
+    """The mean and the sample deviation, which one run does not have."""
+    values = [run.figures[name] for run in row.runs]
+    return statistics.fmean(values), statistics.stdev(values) if len(values) > 1 else None
 
 
-def _markdown_table(header: Sequence[str], body: Iterable[Sequence[str]]) -> str:
-    lines = [header, ["---", *["---:"] * (len(header) - 1)], *body]
+def _markdown_table(header: Sequence[str], body: Iterable[Sequence[str]], align: str = "---:") -> str:
+    lines = [header, ["---", *[align] * (len(header) - 1)], *body]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
@@ -56,14 +37,14 @@ def _best_cells(row: Results, names: Sequence[str]) -> Iterator[str]:
     yield from (f"`{row.name}`", str(row.best.seed), f"{row.best.scores['step']:,}")
     for name in names:
         published = f" ({row.paper[name]:g})" if row.paper and name in row.paper else ""
-        yield f"{_figures(row.best)[name]:.{_COLUMNS[name][1]}f}{published}"
+        yield MEASURES[name].show(row.best.figures[name]) + published
 
 
 def _mean_cells(row: Results, names: Sequence[str]) -> Iterator[str]:
     steps = round(sum(run.history[-1]["step"] for run in row.runs) / len(row.runs))
     yield from (f"`{row.name}`", str(len(row.runs)), f"{steps:,}", results.duration(results.training_seconds(row)))
     for name in names:
-        yield " ± ".join(f"{value:.{_COLUMNS[name][1]}f}" for value in _spread(row, name) if value is not None)
+        yield " ± ".join(MEASURES[name].show(value) for value in _spread(row, name) if value is not None)
 
 
 def _race(rows: Sequence[Results]) -> Iterator[str]:
@@ -91,7 +72,7 @@ def _section(title: str, rows: Sequence[Results], pictures: Sequence[str]) -> It
     yield f"## {title}"
     if scored := [row for row in rows if row.runs]:
         names = _columns(scored)
-        labels = [_COLUMNS[name][0] for name in names]
+        labels = [MEASURES[name].label for name in names]
         yield "The best run, by FID:"
         yield _markdown_table(["row", "seed", "step", *labels], ([*_best_cells(row, names)] for row in scored))
         yield "Mean ± sample deviation over the runs:"
@@ -131,9 +112,9 @@ def markdown(tables: Mapping[str, Sequence[Results]], pictures: Mapping[str, Seq
     for title, each in tables.items():
         blocks += _section(title, each, pictures.get(title, ()))
     if run := next((run for row in rows for run in row.runs), None):
-        blocks += ["## How to read them", _KEY]
-        if check := run.scores.get("memorisation"):
-            blocks.append(_MEMORISING.format(**check))
+        shown = [MEASURES[name] for name in run.figures]
+        key = [(each.label, each.better, each.meaning.format(**run.scores)) for each in shown]
+        blocks += ["## How to read them", _KEY, _markdown_table(["measure", "better", "meaning"], key, "---")]
         if any(row.paper for row in rows):
             blocks.append(paper.CAVEAT)
         during = f"Checkpoints, and so the plots and times, were scored on {run.history[0]['samples']:,} samples."
@@ -160,7 +141,7 @@ def _summary_line(title: str, row: Results, names: Sequence[str]) -> dict[str, A
     line: dict[str, Any] = {"table": title, "row": row.name, "runs": len(row.runs), "best_seed": row.best.seed}
     for name in names:
         mean, deviation = _spread(row, name)
-        line |= {f"{name}_best": _figures(row.best)[name], f"{name}_mean": mean, f"{name}_deviation": deviation}
+        line |= {f"{name}_best": row.best.figures[name], f"{name}_mean": mean, f"{name}_deviation": deviation}
     published = {f"{name}_paper": value for name, value in (row.paper or {}).items()}
     return line | published | _conditions(row.best)
 
@@ -174,14 +155,14 @@ def spreadsheets(tables: Mapping[str, Sequence[Results]]) -> dict[str, str]:
         "runs.csv": [
             {"row": row.name, "seed": run.seed, "best_step": run.scores["step"], "steps": run.history[-1]["step"]}
             | {"seconds": run.history[-1]["seconds"], "diverged": run.diverged}
-            | _figures(run)
+            | run.figures
             | _conditions(run)
             for row in rows
             for run in row.runs
         ],
         "curves.csv": [
             {"row": row.name, "seed": run.seed}
-            | {key: line[key] for key in ("step", "seconds", *report.METRICS, "samples") if key in line}
+            | {key: line[key] for key in ("step", "seconds", *METRICS, "samples") if key in line}
             for row in trained
             for run in row.runs
             for line in run.history

@@ -55,7 +55,7 @@ def test_sampling_and_the_checkpoint_are_timed(tiny_config):
 
 
 def test_random_weights_are_shaped_like_the_real_ones():
-    assert jax.tree.map(jax.typeof, parts.random_lpips()) == jax.tree.map(jax.typeof, lpips.load())
+    assert jax.tree.map(jax.typeof, lpips.random()) == jax.tree.map(jax.typeof, lpips.load())
 
 
 def test_default_parts_suit_the_machine_and_the_config(tiny_config):

@@ -12,7 +12,7 @@ FACTS = {"samples": 9, "reals": 9, "size": 32, "k": 5, "seed": 0, "mirror": "", 
 
 def run(seed, fids, recall, diverged=False):
     history = [{"step": 10 * n, "seconds": 100.0 * n, "fid": float(fid), **FACTS} for n, fid in enumerate(fids, 1)]
-    errors = {"symmetry_error": dict.fromkeys("hvnp", 0.0), "seam_error": 0.0}
+    errors = {"symmetry_error": dict.fromkeys("hvnp", 0.0), "seam_error": 0.0, "real_seam_error": 0.0}
     scores = min(history, key=lambda line: line["fid"]) | errors | {"recall": recall}
     return Finished(seed, history, diverged, scores, Path())
 
