@@ -67,11 +67,10 @@ def run(args: argparse.Namespace) -> None:
     _check(args, overrides)
     symmetry.group(args.mirror or "p1")
 
-    from sp_batik_jax import devices, images
+    from sp_batik_jax import images
     from sp_batik_jax.data import listing, sources
     from sp_batik_jax.metrics import copies, evaluation, report, subjects
 
-    devices.set_up()
     if args.fakes:
         config, reals, scored = subjects.folders(args.first, args.fakes, args.size, overrides)
     else:

@@ -48,7 +48,7 @@ def generators(path: Path, step: str | None, overrides: Mapping[str, Any]) -> Su
     if path.is_dir() and not (path / "run.json").exists():
         raise UserError(f"{path} is not a run folder; give one, or two sets of images: `evaluate REAL_DIR FAKE_DIR`.")
     steps: list[Any] = run.steps() if step == "all" and path.is_dir() else [step]
-    first = sampling.load(path, next(iter(steps), None))
+    first = sampling.load(path, next(iter(steps), None), keep=False)
     trained_on = run.record()["data"] if path.is_dir() else {}
     if not (named or trained_on.get("count")):  # an imported run counts none
         raise UserError(f"{path} does not record its training images; name the real images with --data=DIR.")
@@ -60,5 +60,5 @@ def generators(path: Path, step: str | None, overrides: Mapping[str, Any]) -> Su
             "against what is there now by naming it with --data."
         )
     count = config.eval.samples or len(reals.images)
-    loaded = (sampling.load(path, each) if index else first for index, each in enumerate(steps))
+    loaded = (sampling.load(path, each, keep=False) if index else first for index, each in enumerate(steps))
     return Subject(config, reals, (({"step": m.step}, samples.of_model(m, count, config.eval.seed)) for m in loaded))

@@ -1,7 +1,6 @@
 """The work that needs a device: timing a row, and taking one run from its first step to its final scores."""
 
 import functools
-import json
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,11 +14,12 @@ from sp_batik_jax import config as configs
 from sp_batik_jax import files, images, sampling
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged
+from sp_batik_jax.gan import state
 from sp_batik_jax.metrics import copies, evaluation, extractors, features
 from sp_batik_jax.reproduce import results
 from sp_batik_jax.reproduce.results import Folder
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import clock, loop, recipe, state
+from sp_batik_jax.training import clock, loop, parts
 from sp_batik_jax.training.stepper import Stepper
 
 SHEET_TILES = COPY_PAIRS = 16
@@ -52,14 +52,13 @@ forget = _loaded.cache_clear
 
 def time_training(config: ConfigDict, at_least: float) -> dict[str, float]:
     """A run's sizes, and its step's time unless `at_least` is 0. Missing weights or symmetries come to light here."""
-    plan = recipe.from_config(config)
-    reals, frozen = loop.load_data(plan).images, recipe.load_frozen(plan)
-    current = state.initial(plan, frozen)
-    trees = {"generator_bytes": current.ema, "state_bytes": current}
-    sizes = {name: float(sum(leaf.nbytes for leaf in jax.tree.leaves(tree))) for name, tree in trees.items()}
+    reals, gan = loop.load_data(config).images, parts.from_config(config)
+    like = state.template(gan)
+    trees = {"generator_bytes": like.ema, "state_bytes": like}
+    sizes = {name: float(sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(trees[name]))) for name in trees}
     if not at_least:
         return sizes
-    training = Stepper(plan, current, frozen, reals)
+    training = Stepper(config, gan, state.initial(gan, config.seed), reals)
     training.advance()  # compiles
     return sizes | {"step_seconds": clock.seconds_per_call(training.advance, training.wait, at_least)}
 
@@ -83,8 +82,7 @@ def _train(config: ConfigDict, folder: Folder) -> None:
         with files.atomic(folder.generator) as scratch:
             shutil.copyfile(run.generator_file(best), scratch)
     history = [*run.scores().values()] if best is not None else []
-    record = {"version": results.VERSION, "diverged": diverged, "run": run.record(), "history": history}
-    files.write(folder.record, json.dumps(record, indent=1) + "\n")
+    results.write_record(folder.record, {"diverged": diverged, "run": run.record(), "history": history})
 
 
 def _score(evaluator: evaluation.Evaluator, folder: Folder, mirror: str) -> None:
@@ -98,8 +96,7 @@ def _score(evaluator: evaluation.Evaluator, folder: Folder, mirror: str) -> None
     files.write(folder.final("samples.png", mirror), images.encode_png(sheet))
     pairs = copies.sheet(drawn, evaluator.reals, nearest, COPY_PAIRS)
     files.write(folder.final("copies.png", mirror), images.encode_png(pairs))
-    record = {"version": results.VERSION, "scores": {"step": model.step} | scores}
-    files.write(folder.final("scores.json", mirror), json.dumps(record, indent=1) + "\n")
+    results.write_record(folder.final("scores.json", mirror), {"scores": {"step": model.step} | scores})
 
 
 class Job(NamedTuple):

@@ -21,20 +21,6 @@ _SCORES = {
     "eattn32": (90.76, 0.737, 0.661, 0.204, 0.541),
     "eattn32 spe.flips=": (127.06,),
 }
-# These change neither the data, the model nor the step budget.
-_FREE = (
-    "pretrained_dir",
-    "data.device_limit_mb",
-    "eval.metrics",
-    "eval.fid_network",
-    "eval.seed",
-    "train.precision",
-    "train.deterministic",
-    "train.log_every",
-    "train.checkpoint_every",
-    "train.keep_checkpoints",
-    "train.snapshot_every",
-)
 CAVEAT = (
     "The paper's scores, in brackets, are its best of five runs. It used InceptionV3 and VGG-16 in TensorFlow and does "
     "not say with which weights. Ours are named below, and other weights give other numbers, so compare the order of "
@@ -43,7 +29,9 @@ CAVEAT = (
 
 
 def _essence(config: ConfigDict) -> dict[str, Any]:
-    return {field: value for field, value in configs.flatten(config).items() if field not in _FREE}
+    """The model, the budget and the scoring, but for the choices that the paper does not state."""
+    budget = {name: config[name] for name in ("data.source", "train.steps", "eval.patience")}
+    return configs.learning_fields(config) | budget | dict.fromkeys(("eval.fid_network", "eval.seed"))
 
 
 def scores(config: ConfigDict) -> dict[str, float]:

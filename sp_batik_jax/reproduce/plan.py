@@ -1,8 +1,6 @@
 """plan.json: which folder each row trains in, with what settings, and for how many steps. Resuming keeps to it."""
 
-import dataclasses
 import itertools
-import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,18 +9,14 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.reproduce import results
 from sp_batik_jax.reproduce.rows import Row
 
 FILE = "plan.json"
-# The data is compared by its fingerprint instead, so that it may move.
-_IMMATERIAL = {
-    *("seed", "pretrained_dir", "data.source", "data.synthetic_count", "data.device_limit_mb", "eval.metrics"),
-    *("train.log_every", "train.keep_checkpoints", "train.snapshot_every"),
-}
-_SCHEDULE = {"train.steps", "train.checkpoint_every"}
+# A run may be resumed with these changed, but they tell rows apart.
+_ALSO_COMPARED = ("train.precision", "train.deterministic", "eval.patience")
+_SCHEDULE = ("train.steps", "train.checkpoint_every")
 _DEFAULT_EVALUATIONS = 10
 # The step multiplies by these, so that only whether they are zero can change its time.
 _FACTORS = ("weight", "learning_rate", "beta1", "beta2", "ema_decay", "init_std")
@@ -44,18 +38,21 @@ class Budget(NamedTuple):
         return {"train.steps": steps, "train.checkpoint_every": every}
 
 
+def _fields(config: ConfigDict, *more: str) -> dict[str, Any]:
+    fields = configs.learning_fields(config) | {name: config[name] for name in (*_ALSO_COMPARED, *more)}
+    return {f"config.{name}": value for name, value in fields.items() if name != "seed"}
+
+
 def settings(config: ConfigDict, budget: Budget, fingerprint: str, held_out: float) -> dict[str, Any]:
     """All that makes one training differ from another, under the names that the user knows it by."""
-    unused = _IMMATERIAL | (_SCHEDULE if budget.minutes else set())
-    fields = {f"config.{name}": value for name, value in configs.flatten(config).items() if name not in unused}
+    fields = _fields(config) if budget.minutes else _fields(config, *_SCHEDULE)
     options = {"--minutes": budget.minutes, "--evaluations": budget.evaluations, "--held-out": held_out}
     return fields | options | {"the data's fingerprint": fingerprint[:16]}
 
 
 def program(config: ConfigDict) -> str:
     """The same for configs whose steps take the same time and memory."""
-    fields = configs.flatten(config).items()
-    used = {name: value for name, value in fields if name not in _IMMATERIAL | _SCHEDULE and "eval." not in name}
+    used = {name: value for name, value in _fields(config).items() if ".eval." not in name}
     return str({name: bool(value) if name.endswith(_FACTORS) else value for name, value in used.items()})
 
 
@@ -73,35 +70,31 @@ def outline(rows: Sequence[Row], seeds: Sequence[int], budget: Budget) -> str:
     return "\n".join([heading, *lines, ""])
 
 
+def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    # Read as a config, so that a field added since the plan was made has its default.
+    config = configs.complete({name.removeprefix("config."): stored[name] for name in stored if "config." in name})
+    was = (stored | _fields(config, *_SCHEDULE)).get
+    return [f"{name} {was(name)!r} (now {value!r})" for name, value in wanted.items() if was(name) != value]
+
+
 def require_planned(folder: results.Folder, config: ConfigDict, budget: Budget, fingerprint: str) -> None:
     """A finished run may have been copied in from another --out, which plan.json knows nothing of."""
     if record := results.read_record(folder.record):
         trained = configs.complete(record["run"]["config"])
         found = settings(trained, budget, record["run"]["data"]["fingerprint"], 0.0) | {"seed": trained.seed}
-        if differences := Training(found).differences(
-            settings(config, budget, fingerprint, 0.0) | {"seed": config.seed}
-        ):
+        wanted = settings(config, budget, fingerprint, 0.0) | {"seed": config.seed}
+        if differences := _differences(found, wanted):
             raise UserError(f"{folder.path} was trained with {', '.join(differences)}; restore that, or move it away.")
 
 
-@dataclasses.dataclass
-class Training:
-    settings: dict[str, Any]
-    timing: dict[str, float] = dataclasses.field(default_factory=dict)
-
-    def differences(self, wanted: dict[str, Any]) -> list[str]:
-        # A field added since the plan was made had, in effect, its default.
-        stored = configs.flatten(configs.defaults(), "config.") | configs.flatten(self.settings)
-        return [f"{name} {stored[name]!r} (now {value!r})" for name, value in wanted.items() if stored[name] != value]
-
-
 class Plan:
+    """`trainings` holds each folder's "settings" and "timing"."""
+
     def __init__(self, out: Path) -> None:
         self.out = out
-        record = results.read_record(out / FILE) or {"rows": {}, "trainings": {}, "image_seconds": {}}
-        self._folders: dict[str, str] = record["rows"]
-        self.trainings = {folder: Training(**each) for folder, each in record["trainings"].items()}
-        self.image_seconds: dict[str, float] = record["image_seconds"]
+        self._record = results.read_record(out / FILE) or {"rows": {}, "trainings": {}, "image_seconds": {}}
+        self._folders, self.trainings = self._record["rows"], self._record["trainings"]
+        self.image_seconds: dict[str, float] = self._record["image_seconds"]
 
     def path(self, folder: str) -> Path:
         return self.out / "runs" / folder
@@ -115,7 +108,7 @@ class Plan:
         """The folder for each row's settings. Rows that coincide share one; a row that has begun can't change."""
         for row, each in wanted.items():
             known = self._folders.get(row, "")
-            if known in self.trainings and (differences := self.trainings[known].differences(each)):
+            if known in self.trainings and (differences := _differences(self.trainings[known]["settings"], each)):
                 if self.path(known).exists():
                     raise UserError(
                         f"Row {row} in {self.out} was begun with {', '.join(differences)}; "
@@ -123,16 +116,10 @@ class Plan:
                     )
                 del self.trainings[known]
         for row, each in wanted.items():
-            same = (folder for folder, training in self.trainings.items() if not training.differences(each))
+            same = (folder for folder, known in self.trainings.items() if not _differences(known["settings"], each))
             self._folders[row] = next(same, None) or self._free_folder(row)
-            self.trainings.setdefault(self._folders[row], Training(each))
+            self.trainings.setdefault(self._folders[row], {"settings": each, "timing": {}})
         return {row: self._folders[row] for row in wanted}
 
     def save(self) -> None:
-        record = {
-            "version": results.VERSION,
-            "rows": self._folders,
-            "trainings": {folder: dataclasses.asdict(training) for folder, training in self.trainings.items()},
-            "image_seconds": self.image_seconds,
-        }
-        files.write(self.out / FILE, json.dumps(record, indent=1) + "\n")
+        results.write_record(self.out / FILE, self._record)

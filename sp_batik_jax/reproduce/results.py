@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.metrics import report
 
@@ -24,6 +25,10 @@ def read_record(path: Path) -> dict[str, Any] | None:
     if version != VERSION:
         raise UserError(f"{path} is in format {version}, not {VERSION}; use the release that wrote it.")
     return record
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    files.write(path, json.dumps({"version": VERSION, **record}, indent=1) + "\n")
 
 
 class Folder(NamedTuple):

@@ -1,16 +1,14 @@
 """One `reproduce` command: plan the runs, say what they will cost, do those not yet done, and write them up."""
 
 import collections
-import contextlib
 import functools
 import shutil
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import filelock
 import jax
 
 from sp_batik_jax import config as configs
@@ -32,22 +30,6 @@ class Request(NamedTuple):
     budget: plan.Budget
     final: jobs.Final
     held_out: float = 0.0
-
-
-@contextlib.contextmanager
-def _claimed(out: Path) -> Iterator[None]:
-    others = (each for each in out.glob("*") if not each.name.startswith(".") and each.name != "runs")
-    if not (out / plan.FILE).exists() and (out.is_file() or any(others)):
-        raise UserError(f"{out} holds other files; choose an empty or new folder as --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(out / ".lock", blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise UserError(f"Another `reproduce` is working in {out}; stop it, or choose another --out.") from None
-    with contextlib.ExitStack() as stack:
-        stack.callback(lock.release)
-        yield
 
 
 class Study:
@@ -88,7 +70,7 @@ class Study:
         at_least = min(0.3 + 2 * self.request.budget.minutes, 5.0) if timed else 0.0
         alike = collections.defaultdict(list)
         for name in names:
-            if ("step_seconds" if timed else "state_bytes") not in self.plan.trainings[name].timing:
+            if ("step_seconds" if timed else "state_bytes") not in self.plan.trainings[name]["timing"]:
                 alike[plan.program(self.configs[name])].append(name)
         groups = {f"{'timing' if timed else 'checking'} {each[0]} steps": each for each in alike.values()}
         tasks = {
@@ -97,7 +79,7 @@ class Study:
         }
         for label, timing in dispatch.run(tasks, self.logs):
             for name in groups[label]:
-                self.plan.trainings[name].timing = timing
+                self.plan.trainings[name]["timing"] = timing
             self.plan.save()
 
     def measure(self, dry_run: bool) -> None:
@@ -114,7 +96,7 @@ class Study:
         found = {}
         for seed in self.request.seeds:
             for name, config in self.configs.items():
-                step_seconds = self.plan.trainings[name].timing.get("step_seconds", 0.0)
+                step_seconds = self.plan.trainings[name]["timing"].get("step_seconds", 0.0)
                 schedule = self.request.budget.schedule(config, step_seconds)
                 mirrors = sorted({row.mirror for row in self.rows if self.folders[row.name] == name})
                 folder = Folder(self.plan.path(name) / f"seed{seed}")
@@ -126,7 +108,7 @@ class Study:
     def announce(self) -> None:
         """Prints the cost of what is left, and refuses if the disk can't hold it."""
         costs = {
-            key: estimate.remaining(job, self.plan.trainings[key[0]].timing, self.plan.image_seconds, self.reals)
+            key: estimate.remaining(job, self.plan.trainings[key[0]]["timing"], self.plan.image_seconds, self.reals)
             for key, job in self.jobs.items()
             if not job.is_done()
         }
@@ -134,15 +116,13 @@ class Study:
         for name in self.configs:
             steps = self.jobs[name, self.request.seeds[0]].config.train.steps
             left = [cost.seconds for (folder, _), cost in costs.items() if folder == name]
-            if seconds := self.plan.trainings[name].timing.get("step_seconds"):
+            if seconds := self.plan.trainings[name]["timing"].get("step_seconds"):
                 print(
                     f"{name:{width}}  {steps:>9,} steps of {1000 * seconds:8,.1f} ms  "
                     f"{len(left)} of {len(self.request.seeds)} runs to do, {results.duration(sum(left, 0.0))}"
                 )
-        cost, free = (
-            estimate.total([*costs.values()], dispatch.count()),
-            float(shutil.disk_usage(self.request.out).free),
-        )
+        cost = estimate.total([*costs.values()], dispatch.count())
+        free = float(shutil.disk_usage(self.request.out).free)
         needed = cost.kept_bytes + cost.working_bytes
         how_long = f": about {results.duration(cost.seconds)} plus starting and compiling," if cost.seconds > 0 else ""
         print(
@@ -206,15 +186,17 @@ class Study:
 
 
 def reproduce(request: Request, dry_run: bool = False) -> None:
-    config = rows.distinct(request.tables)[0].config
-    listing.refuse_inside(request.out, config.data.source)
-    with _claimed(request.out):
+    out, config = request.out, rows.distinct(request.tables)[0].config
+    listing.refuse_inside(out, config.data.source)
+    others = (each for each in out.glob("*") if not each.name.startswith(".") and each.name != "runs")
+    if not (out / plan.FILE).exists() and (out.is_file() or any(others)):
+        raise UserError(f"{out} holds other files; choose an empty or new folder as --out.")
+    out.mkdir(parents=True, exist_ok=True)
+    with files.locked(out / ".lock", f"Another `reproduce` is working in {out}; stop it, or choose another --out."):
         jobs.forget()
         study = Study(request, jobs.dataset(config))
         study.measure(dry_run)
         study.announce()
         if not dry_run:
             study.work()
-            print(
-                f"\n{study.write_up()}\nThis is {request.out / 'results.md'}; the CSV files and pictures are beside it."
-            )
+            print(f"\n{study.write_up()}\nThis is {out / 'results.md'}; the CSV files and pictures are beside it.")
