@@ -26,6 +26,7 @@ def describe_machine(config: ConfigDict) -> Result:
     if FAILED in found:
         raise UserError(f"JAX does not start ({found[FAILED]}); check its installation.")
     installed = {each.name: each for each in metadata.distributions()}
+    del found["start_s"]
     return found | {"versions": {name: installed[name].version for name in ("jax", "torch") if name in installed}}
 
 
@@ -47,15 +48,12 @@ def default_parts(setup: Setup, every: Collection[str]) -> list[str]:
 def job(part: str, setup: Setup, cache: str = "", prefix: str = "") -> Job:
     """`cache` replaces the usual folder of compiled programs."""
     if part in MODES:
-        return Job(prefix + part, functools.partial(parts.twin_step, part, setup), {"JAX_PLATFORMS": "cpu"})
+        environment = {"JAX_PLATFORMS": "cpu", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": str(int(part == "tuned"))}
+        return Job(prefix + part, functools.partial(parts.twin_step, part, setup), environment)
     if part == "deterministic":  # the other setting, whichever the config has
         setup = setup.changed({"train.deterministic": not setup.config.train.deterministic})._replace(profile=None)
-    prepare = {
-        **dict.fromkeys(("step", "deterministic"), parts.our_step),
-        **dict.fromkeys(("cold", "cached"), parts.start),
-        **{each.__name__: each for each in (parts.sampling, parts.evaluation, parts.checkpoint)},
-    }[part]
-    return Job(prefix + part, functools.partial(prepare, setup), {"JAX_COMPILATION_CACHE_DIR": cache} if cache else {})
+    environment = {"JAX_COMPILATION_CACHE_DIR": cache} if cache else {}
+    return Job(prefix + part, functools.partial(parts.WORK[part], setup), environment)
 
 
 def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> Result:
@@ -63,7 +61,8 @@ def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> R
     done = {part: result for part, result in results.items() if FAILED not in result}
     ours, config = done.get("step", {}), setup.config
     starts = {"cold": done["cold"], "cached": done.get("cached", ours)} if "cold" in done else {}
-    by_setting = {config.train.deterministic: ours, not config.train.deterministic: done.get("deterministic", {})}
+    other, scoring = done.get("deterministic", {}), done.get("evaluation")
+    with_it, without = (ours, other) if config.train.deterministic else (other, ours)
     return {
         "format": FORMAT,
         **machine,
@@ -79,11 +78,9 @@ def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> R
         "bytes": ours.get("bytes"),
         "start_s": {kind: each["start_s"] for kind, each in starts.items() if each},
         "compile_s": {kind: each["first_step_s"] - ours["ms"] / 1000 for kind, each in starts.items() if ours},
-        "deterministic_cost": by_setting[True]["ms"] / by_setting[False]["ms"] - 1
-        if all(by_setting.values())
-        else None,
+        "deterministic_cost": with_it["ms"] / without["ms"] - 1 if ours and other else None,
         "sampling_images_per_s": done.get("sampling", {}).get("images_per_s"),
-        "evaluation": done.get("evaluation"),
+        "evaluation": scoring and {key: scoring[key] for key in ("seconds", "samples", "metrics")},
         "checkpoint_s": done.get("checkpoint", {}).get("seconds"),
         FAILED: {part: result[FAILED] for part, result in results.items() if FAILED in result},
     }
@@ -102,10 +99,8 @@ def measure(setup: Setup, machine: Result, chosen: Collection[str]) -> Result:
 def _rows(report: Result) -> Iterator[tuple[str, str]]:
     ours = report["step_ms"]
     if ours:
-        yield (
-            f"step, JAX, {report['precision']}",
-            f"{ours:,.2f} ms ({1000 * report['batch_size'] / ours:,.1f} images/s)",
-        )
+        rate = 1000 * report["batch_size"] / ours
+        yield f"step, JAX, {report['precision']}", f"{ours:,.2f} ms ({rate:,.1f} images/s)"
     for mode, ms in report["torch_step_ms"].items():
         yield f"step, PyTorch {mode}", f"{ms:,.2f} ms" + (f" ({ms / ours:.2f} × ours)" if ours else "")
     if report["deterministic_cost"] is not None:

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
 
@@ -11,35 +11,26 @@ from sp_batik_jax import worker
 from sp_batik_jax.errors import UserError
 
 Result = dict[str, Any]
-Measure = Callable[[], Result]
+Work = Iterator[Result]
 FAILED = "failed"
 _DIED = {FAILED: "its process died, perhaps for lack of memory"}
 
 
 class Job(NamedTuple):
-    """`prepare(began)` compiles and warms up, and returns the function that measures. `began` is the launch's time."""
+    """`work` is a generator. It compiles and warms up, yields, measures, and yields again. Its results are merged."""
 
     name: str
-    prepare: Callable[[float], Measure]
+    work: Callable[[], Work]
     environment: Mapping[str, str] = {}
 
 
-_prepared: list[Measure] = []  # in a worker, between its two calls
+_under_way: dict[str, Work] = {}  # in a worker, between its two calls
 
 
-def _prepare(job: Job, began: float) -> Result:
-    _prepared.append(job.prepare(began))
-    return {}
-
-
-def _measure() -> Result:
-    return _prepared.pop()()
-
-
-def _guarded(call: Callable[..., Result], *arguments: Any) -> Result:
+def _advance(job: Job, launched: float) -> Result:
     """A failure crosses to the parent as text, since not every exception can be pickled."""
     try:
-        return call(*arguments)
+        return next(_under_way.setdefault(job.name, job.work()), {}) | {"start_s": time.time() - launched}
     except Exception as error:
         kind = "" if isinstance(error, UserError) else f"{type(error).__name__}: "
         return {FAILED: kind + " ".join(str(error).split())[:500]}
@@ -59,6 +50,7 @@ def in_waves(waves: Sequence[Sequence[Job]], deadline: float | None = None, rese
 
     Everything stops at the `deadline`, on `time.monotonic`. Preparing stops earlier by `reserve` seconds a job, so that
     one slow job does not cost the others their measurements. A job that fails has the reason under `FAILED`.
+    The others have the seconds from launch to the first yield under "start_s".
     """
     results: dict[str, Result] = {}
     for wave in waves:
@@ -70,15 +62,15 @@ def in_waves(waves: Sequence[Sequence[Job]], deadline: float | None = None, rese
         with contextlib.ExitStack() as everything:
             began, stacks = time.time(), {job.name: everything.enter_context(contextlib.ExitStack()) for job in wave}
             processes = {job.name: stacks[job.name].enter_context(worker.started(job.environment)) for job in wave}
-            preparing = {job.name: processes[job.name].submit(_guarded, _prepare, job, began) for job in wave}
-            for name, future in preparing.items():
+            for name, future in {job.name: processes[job.name].submit(_advance, job, began) for job in wave}.items():
                 results[name] = _result(future, prepared_by)
                 if FAILED in results[name]:
                     stacks[name].close()
-            for name in [name for name in processes if FAILED not in results[name]]:
-                with stacks[name]:
+            for job in [job for job in wave if FAILED not in results[job.name]]:
+                with stacks[job.name]:
                     try:
-                        results[name] = _result(processes[name].submit(_guarded, _measure), deadline)
+                        measured = _result(processes[job.name].submit(_advance, job, began), deadline)
                     except futures.BrokenExecutor:  # it died while it stood idle
-                        results[name] = _DIED
+                        measured = _DIED
+                results[job.name] = measured if FAILED in measured else measured | results[job.name]
     return results

@@ -27,11 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the report as JSON")
     add("--suite", action="store_true", help="on a GPU, hold every paper config, size and batch to its target")
     add("--minutes", type=float, default=10.0, help="the suite's time limit (default: 10)")
-    add(
-        "--jobs",
-        type=int,
-        help="how many of the suite's programs compile at once (default: one a core, memory allowing)",
-    )
+    add("--jobs", type=int, help="how many of the suite's programs compile at once (default: one a core, if they fit)")
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -57,10 +53,10 @@ def run(args: argparse.Namespace) -> None:
         support.require_twin(config)
     devices.set_up()
 
+    from sp_batik_jax import architecture
     from sp_batik_jax.benchmark import parts, single, suite
-    from sp_batik_jax.networks import build
 
-    build.generator(config)  # refuses attention that does not fit
+    architecture.generator(config)  # refuses attention that does not fit
     machine = single.describe_machine(config)
     setup = parts.Setup(config, machine["platform"], args.seconds, args.random_weights, args.profile)
     if args.suite:
@@ -69,9 +65,8 @@ def run(args: argparse.Namespace) -> None:
         left = 60 * args.minutes - (time.monotonic() - began)
         report = suite.measure(setup, machine, overrides, args.jobs or machine["cores"], left)
     else:
-        chosen = [
-            part for part in dict.fromkeys(args.parts or single.default_parts(setup, PARTS)) if part not in args.skip
-        ]
+        asked = dict.fromkeys(args.parts or single.default_parts(setup, PARTS))
+        chosen = [part for part in asked if part not in args.skip]
         if not chosen:
             raise UserError("No part is left to measure; shorten --skip.")
         report = single.measure(setup, machine, chosen)

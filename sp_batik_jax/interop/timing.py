@@ -1,5 +1,6 @@
 """The twin's step as the benchmark runs it: "eager" like FastGAN's release, or "tuned" as far as PyTorch goes."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from sp_batik_jax.pretrained.weights import Weights
 # Everything in a step but the optimisers and the EMA, which are already one fused kernel each.
 _COMPILED = ("draw", "generate", "d_losses", "adversarial_loss", "spe_loss", "iterate_g", "iterate_d")
 _WARM_UP_STEPS = 3
+tuned_kernels = functools.partial(torch.backends.cudnn.flags, enabled=True, benchmark=True, allow_tf32=True)
 
 
 def _batch(images: Tensor, count: int) -> Tensor:
@@ -26,38 +28,30 @@ def _batch(images: Tensor, count: int) -> Tensor:
 
 
 class Runner:
-    """Compiles and warms up when it is made. The images live on the device in both modes, as ours do."""
+    """Make and use it inside `tuned_kernels()`. It warms up at once, with the images on the device as ours are."""
 
     def __init__(
-        self, config: ConfigDict, mode: str, images: UInt8[np.ndarray, "n s s 3"], lpips: Weights | None, device: str
+        self, config: ConfigDict, mode: str, images: UInt8[np.ndarray, "n s s 3"], lpips: Weights | None, on_gpu: bool
     ) -> None:
-        self.mode, self.on_gpu, tuned = mode, device == "cuda", mode == "tuned"
+        self.mode, self.on_gpu, tuned, device = mode, on_gpu, mode == "tuned", "cuda" if on_gpu else "cpu"
         if self.on_gpu and not torch.cuda.is_available():
             raise UserError(
                 "JAX has a GPU but this PyTorch has none; install a CUDA build, or pass --skip=eager,tuned."
             )
-        torch.manual_seed(config.seed)
-        torch.backends.cudnn.benchmark = True
         bfloat16 = tuned and (not self.on_gpu or torch.cuda.is_bf16_supported(including_emulation=False))
         self.trainer = trainer = Trainer(config, as_released=not tuned, bfloat16=bfloat16)
         if lpips:
             convert.load_lpips(trainer.lpips, lpips)
         self._images, self._batch_size = torch.from_numpy(images).to(device), config.train.batch_size
         self._batch, self._graph = _batch, None
-        trainer.to(device)
-        if not tuned:
-            trainer.start()
-            self._warm_up()
-            return
-        torch.set_float32_matmul_precision("high")
-        trainer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        trainer.start(fused=True, capturable=self.on_gpu)
-        # With fullgraph, a graph break is an error and not a silently slower peer.
-        compiled = torch.compile(fullgraph=True, dynamic=False)
-        self._batch = compiled(_batch)
-        for name in _COMPILED:
-            setattr(trainer, name, compiled(getattr(trainer, name)))
-        if self.on_gpu:
+        trainer.to(device, memory_format=torch.channels_last if tuned else torch.preserve_format)  # type: ignore
+        trainer.start(**{"fused": True, "capturable": self.on_gpu} if tuned else {})
+        if tuned:  # with fullgraph, a graph break is an error and not a silently slower peer
+            compiled = torch.compile(fullgraph=True, dynamic=False)
+            self._batch = compiled(_batch)
+            for name in _COMPILED:
+                setattr(trainer, name, compiled(getattr(trainer, name)))
+        if tuned and self.on_gpu:
             self._graph = self._capture()
         else:
             self._warm_up()

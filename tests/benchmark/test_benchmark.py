@@ -38,20 +38,17 @@ def test_our_step_is_timed_and_profiled(cli, flags, tmp_path):
 def test_the_twin_is_timed_and_profiled(tiny_overrides, tmp_path, mode):
     torch = pytest.importorskip("torch")
     setup = parts.Setup(configs.load("eattn32", tiny_overrides), "cpu", 0.01, profile=tmp_path)
-    precision = torch.get_float32_matmul_precision()
-    try:
-        with torch.compiler.set_stance("force_eager"):  # compiling takes minutes
-            assert parts.twin_step(mode, setup, 0.0)()["ms"] > 0
-    finally:
-        torch.set_float32_matmul_precision(precision)
+    with torch.compiler.set_stance("force_eager"):  # compiling takes minutes
+        assert [*parts.twin_step(mode, setup)][-1]["ms"] > 0
+    assert not torch.backends.cudnn.benchmark
     (trace,) = tmp_path.glob(f"torch-{mode}*.json")
     assert ("_fused_adam_" in trace.read_text()) == (mode == "tuned")
 
 
 def test_sampling_and_the_checkpoint_are_timed(tiny_config):
     setup = parts.Setup(tiny_config, "cpu", 0.01)
-    assert parts.sampling(setup, 0.0)()["images_per_s"] > 0
-    assert parts.checkpoint(setup, 0.0)()["seconds"] > 0
+    assert [*parts.sampling(setup)][-1]["images_per_s"] > 0
+    assert [*parts.checkpoint(setup)][-1]["seconds"] > 0
 
 
 def test_random_weights_are_shaped_like_the_real_ones():
@@ -77,7 +74,7 @@ def test_the_suite_covers_every_paper_config_and_keeps_pairs_together():
     assert len(names) == 5
     assert max(map(len, names)) <= 16
     assert all(any({f"{row} step", f"{row} tuned"} <= set(wave) for wave in names) for row in suite.ROWS)
-    setups = {job.name: job.prepare.args[-1].config for wave in waves for job in wave}
+    setups = {job.name: job.work.args[-1].config for wave in waves for job in wave}
     assert (setups["1024 px tuned"].model.size, setups["san8 step"].attention.kind, setups["san8 step"].seed) == (
         1024,
         "san",
@@ -105,7 +102,7 @@ def test_the_suite_reports_targets_met_missed_and_unmeasured():
         "deterministic": ours(5.5),
         "tuned": {"ms": 11.0, "peak_mb": 2000},
         "eager": {"ms": 35.0, "peak_mb": 5000},
-        "evaluation": {"seconds": 0.5, "samples": 1216},
+        "evaluation": {"seconds": 0.5, "samples": 1216, "metrics": ["fid"]},
         "san8 step": ours(8.0),
         "san8 tuned": {"ms": 6.0, "peak_mb": 2000},
     }

@@ -18,8 +18,10 @@ def jobs(monkeypatch):
 
 
 def test_a_wave_measures_one_at_a_time_once_all_are_ready(jobs):
+    launched = time.time()
     a, b = in_waves([[Job("a", jobs.stamps, {"TEST_COLOUR": "soga"}), Job("b", jobs.stamps)]]).values()
     assert max(a["ready"], b["ready"]) <= a["start"] < a["end"] <= b["start"]
+    assert a["start_s"] == pytest.approx(a["ready"] - launched, abs=0.5)
     assert (a["colour"], b["colour"], os.environ.get("TEST_COLOUR")) == ("soga", None, None)
 
 

@@ -1,28 +1,24 @@
 """What the workers in test_waves.py run. Their processes import it by name."""
 
-import functools
 import os
 import time
 
 
-def stamps(began):
-    ready = time.time()
-
-    def measure():
-        start = time.time()
-        time.sleep(0.05)
-        return {"ready": ready, "start": start, "end": time.time(), "colour": os.environ.get("TEST_COLOUR")}
-
-    return measure
+def stamps():
+    yield {"ready": time.time()}
+    start = time.time()
+    time.sleep(0.05)
+    yield {"start": start, "end": time.time(), "colour": os.environ.get("TEST_COLOUR")}
 
 
-def raises(error, began):
+def raises(error):
     raise error
 
 
-def dies(began):
-    return functools.partial(os._exit, 1)
+def dies():
+    yield {}
+    os._exit(1)
 
 
-def hangs(began):
+def hangs():
     time.sleep(600)
