@@ -32,13 +32,15 @@ def test_flips(flip, expected):
         ({}, 1, (0.5 + 4.5) / 2),
         ({"spe.similarity": "l1"}, 1, (0.5 + 1.5) / 2),
         ({"spe.reduction": "sum"}, 0, (4 + 16) / 2),
+        ({"spe.reduction": "norm"}, 0, (2 + 4) / 2),
+        ({"spe.reduction": "norm", "spe.similarity": "l1"}, 0, (4 + 8) / 2),
         ({"spe.output": "small"}, 0, 4 * 2.5),
         ({"spe.output": "both"}, 0, 5 * 2.5),
     ],
 )
 def test_spe_by_hand(fields, turn, expected):
     image = torch.tensor([[[[1.0, 2], [3, 4]]]])
-    twin = trainer("spe_hv_np", {"discriminator.reconstruction": "none"} | fields)
+    twin = trainer("spe_hv_np", {"discriminator.reconstruction": "none", "spe.reduction": "mean"} | fields)
     assert twin.spe_loss((image, 2 * image), torch.tensor([turn])).item() == expected
 
 

@@ -148,6 +148,8 @@ class Trainer(nn.Module):
             with self.autocast():
                 return self.lpips(x, moved(x, operation)).mean()
         difference = widened(x) - moved(x, operation)
+        if self.spe.reduction == "norm":
+            return torch.linalg.vector_norm(difference, 2 if self.spe.similarity == "l2" else 1, (1, 2, 3)).mean()
         errors = difference.square() if self.spe.similarity == "l2" else difference.abs()
         return errors.mean() if self.spe.reduction == "mean" else errors.sum() / len(x)
 
