@@ -60,8 +60,10 @@ def assert_gradients_match(gradients, outputs, network):
     """`gradients` holds arrays by state-dict name."""
     names, norms, dots = (outputs[f"grad/{network}/{key}"] for key in ("names", "norm", "dot"))
     ours = [np.asarray(gradients[name], np.float64) for name in names]
-    norm_errors = np.abs([np.linalg.norm(each) for each in ours] - norms) / norms
+    # A noise gain's gradient is one sum, which may nearly cancel. Its layer's BN scale, named next, gives its size.
+    scales = np.where([each.size == 1 for each in ours], np.maximum(norms, np.roll(norms, -1)), norms)
+    norm_errors = np.abs([np.linalg.norm(each) for each in ours] - norms) / scales
     probed = [np.vdot(each, draw(f"probe/{name}", each.shape)) for name, each in zip(names, ours, strict=True)]
     assert np.median(norm_errors) < 1e-3
     assert norm_errors.max() < 2e-2, names[norm_errors.argmax()]
-    assert (np.abs(probed - dots) / norms).max() < 5e-2
+    assert (np.abs(probed - dots) / scales).max() < 5e-2

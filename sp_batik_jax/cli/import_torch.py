@@ -14,13 +14,12 @@ def run(args: argparse.Namespace) -> None:
 
     support.require_torch()
 
-    from sp_batik_jax import devices, model_file
+    from sp_batik_jax import architecture
     from sp_batik_jax.interop import importing
 
-    devices.set_up()
     config, has_discriminator = importing.import_run(args.checkpoint, args.out)
-    usual = model_file.architecture(configs.defaults())
-    settings = {name: value for name, value in model_file.architecture(config).items() if value != usual[name]}
+    usual = architecture.fields(configs.defaults())
+    settings = {name: value for name, value in architecture.fields(config).items() if value != usual[name]}
     flags = [f"--config.{name}={value}" for name, value in ({"train.init_from": args.out} | settings).items()]
     networks = "generator and discriminator" if has_discriminator else "generator"
     print(f"Wrote {args.out}: a {config.model.size} px {networks}.")

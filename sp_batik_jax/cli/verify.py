@@ -23,24 +23,23 @@ def run(args: argparse.Namespace) -> None:
     config = configs.load(args.config, configs.parse_overrides(args.overrides))
     support.require_twin(config)
 
-    from sp_batik_jax import devices
+    from tqdm import tqdm
+
     from sp_batik_jax.interop import pairing, verify
 
-    devices.set_up()
-    checks: list[verify.Check] = []
-    for check in verify.checks(pairing.Pairing(config), args.steps):
-        if not args.json:
-            print(check if checks else f"{verify.HEADING}\n{check}", flush=True)
-        checks.append(check)
-    misses = [check for check in checks if not check.passed]
+    pair = pairing.Pairing(config)
+    ours = tqdm(pair.ours(args.steps), "Comparing", args.steps + 1, leave=False, disable=None)
+    checks = verify.checks(ours, pair.theirs(pair.twin(), args.steps))
+    miss = verify.first_miss(checks)
     if args.json:
         rows = [
-            check._asdict() | {"error": check.error if math.isfinite(check.error) else None, "passed": check.passed}
-            for check in checks
+            each._asdict() | {"error": each.error if math.isfinite(each.error) else None, "passed": each.passed}
+            for each in checks
         ]
-        print(json.dumps({"passed": not misses, "checks": rows}, indent=2))
-    elif not misses:
-        print(f"\nAll {len(checks)} checks passed: JAX and PyTorch agree.")
-    if misses:
-        first = misses[0]
-        raise UserError(f"{len(misses)} of {len(checks)} checks missed; look first at {first.section}: {first.name}.")
+        print(json.dumps({"passed": not miss, "checks": rows}, indent=2))
+    else:
+        ending = [] if miss else ["", f"All {len(checks)} checks passed: JAX and PyTorch agree."]
+        print(verify.HEADING, *checks, *ending, sep="\n")
+    if miss:
+        count = sum(not each.passed for each in checks)
+        raise UserError(f"{count} of {len(checks)} checks missed; look first at {miss.section}: {miss.name}.")

@@ -1,4 +1,4 @@
-"""The JAX code's weights and draws as the twin takes them."""
+"""The JAX code's arrays as the twin takes them."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sp_batik_jax.interop.twin.draws import Augmentation, Draws
 from sp_batik_jax.interop.twin.lpips import Lpips
+from sp_batik_jax.pretrained import vgg
 from sp_batik_jax.pretrained.weights import Weights
 
 RUNNING = ("running_mean", "running_var", "num_batches_tracked")
@@ -32,26 +32,11 @@ def load(network: nn.Module, entries: Mapping[str, Any]) -> None:
 
 def load_lpips(network: Lpips, weights: Weights) -> None:
     """From `pretrained.lpips.load`."""
-    names = [name for index in range(29) if (name := f"features.{index}") in weights]
-    layers = [(np.transpose(weights[name][0], (3, 2, 0, 1)), weights[name][1]) for name in names]
-    network.load([*(tensor(array) for layer in layers for array in layer), *map(tensor, weights["coefficients"])])
+    arrays = [array for stage in vgg.STAGES for index in stage for array in weights[f"features.{index}"]]
+    for parameter, array in zip(network.parameters(), (*arrays, *weights["coefficients"]), strict=True):
+        parameter.copy_(tensor(array).permute(3, 2, 0, 1) if array.ndim == 4 else tensor(array))
 
 
 def noise(maps: Mapping[str, Any]) -> dict[str, Tensor]:
     layers = {name: name.split("_") for name in maps}
     return {f"feat_{n}.{2 if kind == 'up' else 6}": channels_first(maps[name]) for name, (kind, n) in layers.items()}
-
-
-def draws(drawn: Any) -> Draws:
-    """From `training.draws.Draws`."""
-    return Draws(
-        z=tensor(drawn.z),
-        noise=noise(drawn.noise),
-        real=Augmentation(*map(tensor, drawn.real)),
-        big=Augmentation(*map(tensor, drawn.big)),
-        small=Augmentation(*map(tensor, drawn.small)),
-        real_margin=tensor(drawn.real_margin).view(-1, 2, 5, 5),
-        fake_margin=tensor(drawn.fake_margin).view(-1, 2, 5, 5),
-        quarter=tensor(drawn.quarter).view(1),
-        spe_set=tensor(drawn.spe_set).view(1),
-    )

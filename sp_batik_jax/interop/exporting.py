@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from flax.traverse_util import flatten_dict
 
-from sp_batik_jax import model_file
+from sp_batik_jax import architecture, model_file
 from sp_batik_jax.interop import convert, names
 from sp_batik_jax.interop.twin import build
 
@@ -31,7 +31,7 @@ def state_dict(snapshot: model_file.Snapshot) -> dict[str, torch.Tensor]:
 
 def encode(snapshot: model_file.Snapshot) -> bytes:
     """Laid out like the release's N.pth, with no discriminator, and with the architecture beside it as JSON."""
-    header = {"format": FORMAT, "step": snapshot.step, "config": model_file.architecture(snapshot.config)}
+    header = {"format": FORMAT, "step": snapshot.step, "config": architecture.fields(snapshot.config)}
     content = io.BytesIO()
     torch.save({"g": state_dict(snapshot), KEY: json.dumps(header)}, content)
     return content.getvalue()

@@ -5,27 +5,24 @@ import sys
 import tempfile
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import torch
 from ml_collections import ConfigDict
 
+from sp_batik_jax import architecture, files, model_file
 from sp_batik_jax import config as configs
-from sp_batik_jax import files, model_file
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.gan import state
+from sp_batik_jax.gan.generator import small_size
 from sp_batik_jax.interop import convert, exporting, names
 from sp_batik_jax.interop.twin import build as twin
-from sp_batik_jax.networks import build, spectral
-from sp_batik_jax.networks.discriminator import Discriminator
-from sp_batik_jax.networks.generator import small_size
 from sp_batik_jax.pretrained import legacy_torch
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import calibration, checkpoints, draws
+from sp_batik_jax.training import calibration, checkpoints, parts
 
 Entries = dict[str, np.ndarray]
 _VECTORS = ("weight_u", "weight_v")
@@ -50,13 +47,11 @@ def _load(path: Path) -> Mapping[str, Any]:
     return content
 
 
-def _entries(state: Any) -> Entries:
+def _entries(tensors: Any) -> Entries:
     """A state dict as float32 arrays, without DataParallel's prefix or BN's running statistics."""
-    if not isinstance(state, Mapping) or not all(
-        isinstance(value, torch.Tensor | np.ndarray) for value in state.values()
-    ):
+    if not (isinstance(tensors, Mapping) and all(isinstance(x, torch.Tensor | np.ndarray) for x in tensors.values())):
         raise ValueError("it is not a state dict of tensors")
-    kept = {str(name).removeprefix("module."): torch.as_tensor(value) for name, value in state.items()}
+    kept = {str(name).removeprefix("module."): torch.as_tensor(value) for name, value in tensors.items()}
     return {name: value.detach().float().numpy() for name, value in kept.items() if not name.endswith(convert.RUNNING)}
 
 
@@ -82,16 +77,15 @@ def _architecture(content: Mapping[str, Any], g: Entries) -> dict[str, Any]:
         header = json.loads(content[exporting.KEY])
         if header["format"] > exporting.FORMAT:
             raise ValueError(f"it is in export format {header['format']}, which needs a newer sp-batik-jax")
-        return {name: header["config"][name] for name in model_file.architecture(configs.defaults())}
+        return architecture.fields(configs.complete(header["config"]))  # a field added since has its default
     latent, channels, *_ = _shape(g, "init.init.0.weight_orig")
     size = max((n for n in (64, 128, 256, 512, 1024) if f"feat_{n}.1.weight_orig" in g), default=32)
     return {"model.size": size, "model.latent": latent, "model.g_width": channels / 2048}
 
 
-def _require_fit(entries: Entries, network: torch.nn.Module) -> None:
-    wanted = {
-        name: tuple(value.shape) for name, value in network.state_dict().items() if not name.endswith(convert.RUNNING)
-    }
+def _require_fit(entries: Entries, build: Callable[[ConfigDict], torch.nn.Module], config: ConfigDict) -> None:
+    with torch.device("meta"):
+        wanted = {k: tuple(x.shape) for k, x in build(config).state_dict().items() if not k.endswith(convert.RUNNING)}
     for name in [*wanted, *entries]:
         if name not in wanted or name not in entries:
             raise ValueError(f"it has {'no' if name in wanted else 'an unknown'} entry {name!r}")
@@ -106,51 +100,43 @@ def read(path: Path) -> tuple[ConfigDict, Entries, Entries | None]:
     content = _load(path)
     try:
         g = _generator_entries(content)
-        config = configs.validate(configs.override(configs.defaults(), _architecture(content, g)))
-        with torch.device("meta"):
-            _require_fit(g, twin.generator(config))
+        config = configs.validate(configs.complete(_architecture(content, g)))
+        _require_fit(g, twin.generator, config)
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"Can't use the generator in {path}: {error}; {_EXPECTED}.") from error
     if "d" not in content:
         return config, g, None
     try:
         d = _entries(content["d"])
-        both = configs.validate(
-            configs.override(config, {"model.d_width": _shape(d, "rf_big.0.weight_orig")[0] / 1024})
-        )
-        with torch.device("meta"):
-            _require_fit(d, twin.discriminator(both))
+        width = _shape(d, "rf_big.0.weight_orig")[0] / 1024
+        both = configs.validate(configs.override(config, {"model.d_width": width}))
+        _require_fit(d, twin.discriminator, both)
     except (ValueError, UserError) as error:
         print(f"The discriminator is left out, so fine-tuning starts it afresh: {error}", file=sys.stderr)
         return config, g, None
     return both, g, d
 
 
-def _templates(config: ConfigDict) -> tuple[Mapping[str, Any], Mapping[str, Any]]:
-    generator, key = build.generator(config), jax.random.key(0)
-    images, g = generator.init_with_output(key, *draws.latents(key, generator, 2))
-    return g, Discriminator(config.model.d_width).init(key, *images, jnp.int32(0))
-
-
-def import_run(path: Path, out: Path) -> tuple[ConfigDict, bool]:
+def import_run(path: str | Path, out: str | Path) -> tuple[ConfigDict, bool]:
     """Writes a run at step 0. Returns its config, and whether it has the discriminator."""
+    path, out = files.expanded(path), files.expanded(out)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} already exists; choose another --out.")
     config, g, d = read(path)
     config.data.source = path.name
-    g_like, d_like = jax.eval_shape(lambda: _templates(config))
-    small = small_size(config.model.size)
+    gan = parts.from_config(configs.override(config, {"discriminator.reconstruction": "pixel"}))  # needs no download
+    like, small = state.template(gan), small_size(config.model.size)
     # The release keeps no BN statistics for its EMA weights, and its u belongs to the live ones.
-    snapshot = calibration.calibrator(config)(0, *names.from_state_dict(g, g_like["params"], g_like["spectral"], small))
+    snapshot = calibration.snapshot(config, gan.generator, 0, *names.from_state_dict(g, *like.g[:2], small))
     out.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=files.PARTIAL_PREFIX, dir=out.parent) as scratch:
         run = Run(Path(scratch) / "run")
         run.begin(config, {"fingerprint": "imported", "count": 0}, "imported from PyTorch")
         model_file.write(run.generator_file(0), snapshot)
         if d is not None:
-            params, vectors = names.from_state_dict(d, d_like["params"], d_like["spectral"], small)
-            player = {"params": {"pixel": params}, "singulars": {"pixel": spectral.iterate(params, vectors)}}
-            checkpoints.Writer(run, 1).write(0, checkpoints.by_name(jax.tree.map(np.asarray, {"d": player})), None)
+            params, singulars = names.from_state_dict(d, like.d.params["pixel"], like.d.singulars["pixel"], small)
+            player = {"params": {"pixel": params}, "singulars": {"pixel": singulars}}
+            checkpoints.Writing(run, 0, checkpoints.by_name({"d": player})).finished()
         if out.exists():
             out.rmdir()
         run.path.rename(out)

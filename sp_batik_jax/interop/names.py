@@ -8,8 +8,8 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Float
 
-from sp_batik_jax.networks.generator import NOISY_LEVELS
-from sp_batik_jax.networks.spectral import Singular, Tree
+from sp_batik_jax.gan.generator import NOISY_LEVELS
+from sp_batik_jax.gan.spectral import Singular, Tree, iterate
 
 _NOISY = "|".join(map(str, NOISY_LEVELS))
 # (ours, theirs) for the start of a dotted path; the first that matches wins. Attention blocks keep their names.
@@ -79,10 +79,10 @@ def to_state_dict(params: Tree, vectors: Tree, small_size: int = 128) -> dict[st
 def from_state_dict(
     entries: Mapping[str, Any], params: Tree, vectors: Tree, small_size: int = 128
 ) -> tuple[Tree, Tree]:
-    """The (parameters, u vectors) of a state dict of arrays, in trees like these. KeyError if one is missing."""
+    """The (parameters, `Singular`s) of a state dict of arrays, in trees like these."""
     names, found = release_names(params, vectors, small_size), {}
     for path, name in names.items():
         value = np.asarray(entries[name])
         found[path] = value.transpose(np.argsort(_axes(name))) if value.ndim == 4 else value
     starts = {path: np.asarray(entries[names[path].replace("_orig", "_u")]) for path in flatten_dict(vectors)}
-    return unflatten_dict(found), unflatten_dict(starts)
+    return unflatten_dict(found), iterate(unflatten_dict(found), unflatten_dict(starts))

@@ -1,217 +1,217 @@
-"""Our step and the twin's, side by side from the same weights, with their results under the same names."""
+"""Our step and the twin's, each taken in float64 from the same start, with their results under the same names."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
-from typing import Any, cast
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import flax.linen as nn
 import jax
 import numpy as np
 import optax
 import torch
-from flax.traverse_util import flatten_dict, unflatten_dict
+from flax.traverse_util import flatten_dict, path_aware_map
+from jaxtyping import UInt8
 from ml_collections import ConfigDict
-from torch import Tensor
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import devices
 from sp_batik_jax.data import sources
+from sp_batik_jax.gan import augment, state, step
+from sp_batik_jax.gan.generator import small_size
+from sp_batik_jax.gan.randomness import Random
+from sp_batik_jax.gan.spectral import Tree
 from sp_batik_jax.interop import convert, names
-from sp_batik_jax.interop.twin.networks import small_size
+from sp_batik_jax.interop.twin.draws import Augmentation, Draws
 from sp_batik_jax.interop.twin.step import Trainer, moved
-from sp_batik_jax.networks.spectral import Tree
-from sp_batik_jax.training import draws, objective, recipe, state, step
+from sp_batik_jax.pretrained import lpips
+from sp_batik_jax.training import parts
 
-Pair = tuple[np.ndarray, np.ndarray]  # ours, the twin's
-# By our name for a block, such as "G up_8": a pair for each of its parameters.
-Blocks = dict[str, list[Pair]]
+Readings = dict[tuple[str, str], np.ndarray]  # by section and name, such as ("gradient", "G up_8")
+Entries = Mapping[str, Any]  # arrays or tensors under the names of a state dict
+_G_LOSSES = ("adversarial", "spe", "g")
 
 
-def lively(template: state.Player, random: np.random.Generator) -> tuple[Tree, Tree]:
-    """Random (parameters, u vectors) under which every layer has an effect.
+class _WideRandom(Random):
+    """Two programs may round a float32 normal differently, and the twin's draws come from outside our step."""
+
+    def normal(self, name: str, shape: tuple[int, ...]) -> jax.Array:
+        return jax.random.normal(self.key(name), shape, float)
+
+
+def lively(like: state.Player, random: np.random.Generator) -> tuple[Tree, Tree]:
+    """Random parameters and spectral vectors under which every layer has an effect.
 
     A new network would hide faults: its noise weights and biases are zero, and its attention is almost uniform.
     """
-    vectors, params = flatten_dict(template.singulars), {}
-    for path, like in flatten_dict(template.params).items():
-        x = random.standard_normal(like.shape, np.float32)
-        if path[-1] == "kernel":
-            params[path] = x * (0.02 if path in vectors else like.shape[-2] ** -0.5)
-        else:
-            params[path] = 0.1 * x + (path[-1] == "scale")
-    starts = {path: random.standard_normal(each.u.shape, np.float32) for path, each in vectors.items()}
-    return unflatten_dict(params), unflatten_dict(starts)
+
+    def draw(path: tuple[str, ...], leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+        x = random.standard_normal(leaf.shape)
+        return x / math.prod(leaf.shape[1:]) ** 0.5 if path[-1] == "kernel" else 0.1 * x + (path[-1] == "scale")
+
+    return path_aware_map(draw, like.params), jax.tree.map(lambda x: random.standard_normal(x.shape), like.singulars)
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().numpy().copy()
+class _Network:
+    """The starting values of G or D, and how its names line up with the twin's."""
 
+    def __init__(self, label: str, params: Tree, vectors: Tree, small: int) -> None:
+        self.label, self.names = label, names.release_names(params, vectors, small)
+        self.entries = functools.partial(names.to_state_dict, vectors=vectors, small_size=small)
+        self.start = self.entries(params)
+        self.blocks = list(dict.fromkeys(path[0] for path in self.names))
 
-def _precise(function: Callable) -> Callable:
-    """A GPU would otherwise round the inputs of float32 products to 10 bits."""
+    def counterpart(self, block: str) -> str:
+        """The twin's module whose output is that of one of our blocks."""
+        if norm := self.names.get((block, "norm", "scale")):  # it ends in the activation after its BN
+            parent, index, _ = norm.rsplit(".", 2)
+            return f"{parent}.{int(index) + 1}"
+        if kernel := self.names.get((block, "kernel")):
+            return kernel.rpartition(".")[0]
+        return next(name for path, name in self.names.items() if path[0] == block).partition(".")[0]
 
-    def call(*arguments: Any) -> Any:
-        with jax.default_matmul_precision("highest"):
-            return function(*arguments)
+    def joined(self, entries: Entries, block: str = "") -> np.ndarray:
+        """As one vector, so that a parameter whose value nearly cancels is judged against the others' scale."""
+        return np.concat(
+            [np.asarray(entries[name]).ravel() for path, name in self.names.items() if block in ("", path[0])]
+        )
 
-    return call
+    def readings(self, gradients: Entries, mu: Entries, nu: Entries, now: Entries, order: Iterable[str]) -> Readings:
+        vectors = [np.asarray(now[name]) for name in self.start if name.endswith(("weight_u", "weight_v"))]
+        return {("gradient", f"{self.label} {block}"): self.joined(gradients, block) for block in order} | {
+            ("update", f"{self.label} Adam first moments"): self.joined(mu),
+            ("update", f"{self.label} Adam second moments"): self.joined(nu),
+            ("update", f"{self.label} weights"): self.joined(now) - self.joined(self.start),
+            ("update", f"{self.label} spectral vectors"): np.concat(vectors),
+        }
 
 
 def _is_block(module: nn.Module, method: str) -> bool:
     return len(module.path) == 1 and method == "__call__"
 
 
-class _Network:
-    """One of the twin's networks, and how its names line up with ours."""
-
-    def __init__(self, label: str, module: torch.nn.Module, params: Tree, vectors: Tree, small: int) -> None:
-        self.label, self.module = label, module
-        self.names = names.release_names(params, vectors, small)
-        self.renamed = functools.partial(names.to_state_dict, vectors=vectors, small_size=small)
-        self.vectors = {path: self.names[path].replace("_orig", "_u") for path in flatten_dict(vectors)}
-        entries = {name: value for name, value in module.state_dict().items() if name.endswith("weight_v")}
-        entries |= {self.vectors[path]: u for path, u in flatten_dict(vectors).items()}
-        convert.load(module, entries | self.renamed(params))
-        self.parameters = dict(module.named_parameters())
-
-    def counterpart(self, block: str) -> torch.nn.Module:
-        """The module whose output is that of one of our blocks."""
-        if norm := self.names.get((block, "norm", "scale")):  # it ends in the activation after its BN
-            parent, index, _ = norm.rsplit(".", 2)
-            return self.module.get_submodule(f"{parent}.{int(index) + 1}")
-        if kernel := self.names.get((block, "kernel")):
-            return self.module.get_submodule(kernel.rpartition(".")[0])
-        inside = next(name for path, name in self.names.items() if path[0] == block)
-        return self.module.get_submodule(inside.partition(".")[0])
-
-    def paired(self, ours: Tree, theirs: list[Tensor]) -> Blocks:
-        """A tree like our parameters beside a list like the twin's."""
-        mine, twins = self.renamed(ours), dict(zip(self.parameters, theirs, strict=True))
-        blocks: Blocks = {}
-        for path, name in self.names.items():
-            blocks.setdefault(f"{self.label} {path[0]}", []).append((mine[name], _array(twins[name])))
-        return blocks
+def _layers(gan: state.Gan, now: state.State, tiles: step.Tiles, random: Random) -> dict[str, Any]:
+    """The output of each block of G, of DiffAug, and of each block of D on the reals."""
+    g, critic = now.g.weights, gan.critics["pixel"]
+    real, fake = step.reals(gan, tiles, random).augmented, step.fakes(gan, g, len(tiles), random).augmented
+    calls = {
+        "G": (gan.generator, g, *gan.generator.inputs(random, len(tiles))),
+        "D": (critic.network, now.d.weights["pixel"], *real, random.choice("quarter", 4) if critic.distance else None),
+    }
+    found = {"DiffAug fake": fake._asdict(), "DiffAug real": real._asdict()}
+    for label, (network, weights, *inputs) in calls.items():
+        _, captured = network.apply({"params": weights}, *inputs, capture_intermediates=_is_block)
+        found[label] = {block: each["__call__"][0] for block, each in captured["intermediates"].items()}
+    return flatten_dict(found, sep=" ")
 
 
 class Pairing:
-    """Ours runs in float32 on JAX's device. The twin runs in float64 on the CPU, so it adds no error of its own."""
+    """`ours` and `theirs` yield the layers' outputs, then each step's results in the order they are computed."""
 
-    def __init__(self, config: ConfigDict) -> None:
-        self.recipe = recipe.from_config(configs.override(config, {"train.precision": "float32"}))
-        self.twin = Trainer(config).double()
-        self.frozen = recipe.load_frozen(self.recipe)
-        if "lpips" in self.frozen:
-            convert.load_lpips(self.twin.lpips, self.frozen["lpips"])
-        self.images = sources.load("synthetic", config.model.size, 2 * config.train.batch_size).images
+    @jax.enable_x64()
+    def __init__(self, config: ConfigDict, **compiler_options: Any) -> None:
+        self._layers, self._update = (jax.jit(f, compiler_options=compiler_options) for f in (_layers, step.update))
+        self.config, self.count = config, config.train.batch_size
+        self.lpips = lpips.load(config.pretrained_dir) if parts.needs_lpips(config) else None
+        self.gan = parts.from_config(configs.override(config, {"train.precision": "float64"}), self.lpips)
+        self.images = sources.load("synthetic", config.model.size, 2 * self.count).images
+        like, random = state.template(self.gan), np.random.default_rng(config.seed)
+        g, d, (ema, _) = (lively(player, random) for player in (like.g, like.d, like.g))
+        self.g = _Network("G", *g, small_size(config.model.size))
+        self.d = _Network("D", d[0]["pixel"], d[1]["pixel"], small_size(config.model.size))
+        variables = ({"params": params, "spectral": vectors} for params, vectors in (g, d))
+        # With an int32 step, the EMA's warm-up would be worked out in float32.
+        self.start = state.start(self.gan, config.seed, *variables)._replace(ema=ema, step=jax.numpy.int64(0))
 
-        template, random = state.initial(self.recipe, self.frozen), np.random.default_rng(config.seed)
-        g, d, (ema, _) = (lively(each, random) for each in (template.g, template.d, template.g))
-        self.g = _Network("G", self.twin.g, *g, small_size(config.model.size))
-        self.d = _Network("D", self.twin.d, d[0]["pixel"], d[1]["pixel"], small_size(config.model.size))
-        self.twin.start()
-        # An EMA that started at G's weights would move by little more than float32's rounding.
-        self.twin.ema = [convert.tensor(value) for value in map(self.g.renamed(ema).get, self.g.parameters)]
-        self.state = jax.device_put(
-            template._replace(g=state.player(self.recipe, *g), d=state.player(self.recipe, *d), ema=ema)
+    def _inputs(self, number: int) -> tuple[UInt8[np.ndarray, "n s s 3"], Random]:
+        return np.roll(self.images, -self.count * number, axis=0)[: self.count], _WideRandom(self.start.seed, number)
+
+    def _step_readings(self, losses: Entries, d: Readings, g: Readings, ema: Entries) -> Readings:
+        of_d, of_g = (
+            {("loss", name): np.asarray(loss) for name, loss in losses.items() if (name in _G_LOSSES) == wanted}
+            for wanted in (False, True)
         )
+        movement = self.g.joined(ema) - self.g.joined(self.g.entries(self.start.ema))
+        return of_d | d | of_g | g | {("update", "EMA weights"): movement}
 
-        options = devices.compiler_options(config.train.deterministic)
-        self._update = _precise(jax.jit(functools.partial(step.update, self.recipe), compiler_options=options))
-        self._layers = _precise(jax.jit(self._our_layers))
-        self._draw = jax.jit(functools.partial(draws.for_step, self.recipe))
+    def ours(self, steps: int) -> Iterator[Readings]:
+        def read(network: _Network, gradients: Tree, player: state.Player) -> Readings:
+            trees = gradients, *(optax.tree.get(player.optimiser, name) for name in ("mu", "nu")), *player[:2]
+            *others, params, vectors = (tree.get("pixel", tree) for tree in trees)
+            now = network.entries(params, vectors=vectors)
+            return network.readings(*map(network.entries, others), now, network.blocks)
 
-    def _inputs(self) -> tuple[np.ndarray, draws.Draws, Tensor]:
-        """This step's tiles and draws, and the tiles as the twin takes them."""
-        count = self.recipe.config.train.batch_size
-        tiles = np.roll(self.images, -count * int(self.state.step), axis=0)[:count]
-        drawn = self._draw(self.state.seed, self.state.step)
-        operations = [self.recipe.data_operations[index] for index in np.asarray(drawn.operation)]
-        reals = convert.channels_first(tiles / 127.5 - 1).split(1)
-        return tiles, drawn, torch.cat(list(map(moved, reals, operations)))
+        now = self.start
+        with jax.enable_x64():  # without SPE, so that configs which differ only in it share a program
+            layers = self._layers(self.gan.replace(spe=None), now, *jax.device_put(self._inputs(0)))
+        yield {("layer", name): np.asarray(output).transpose(0, 3, 1, 2) for name, output in layers.items()}
+        for number in range(steps):
+            with jax.enable_x64():
+                now, outcome = self._update(self.gan, now, *jax.device_put(self._inputs(number)))
+            d, g = read(self.d, outcome.d_gradients, now.d), read(self.g, outcome.g_gradients, now.g)
+            yield self._step_readings(outcome.losses, d, g, self.g.entries(now.ema))
 
-    def _our_layers(self, now: state.State, frozen: recipe.Frozen, tiles: Any, drawn: draws.Draws) -> dict[str, Any]:
-        plan, quarter = self.recipe, drawn.quarter if self.recipe.reconstructs else None
-        assert plan.discriminator is not None
-        fake, _ = objective.fake_view(plan, frozen, now.g.weights, drawn)
-        real = objective.real_view(plan, frozen, tiles, drawn)
-        _, g = plan.generator.apply({"params": now.g.weights}, drawn.z, drawn.noise, capture_intermediates=_is_block)
-        _, d = plan.discriminator.apply(
-            {"params": now.d.weights["pixel"]}, real.big, real.small, quarter, capture_intermediates=_is_block
+    def twin(self) -> Trainer:
+        """A new twin, at our start."""
+        twin = Trainer(self.config).double()
+        convert.load(twin.g, self.g.start)
+        convert.load(twin.d, self.d.start)
+        if self.lpips:
+            convert.load_lpips(twin.lpips, self.lpips)
+        twin.start()
+        ema = self.g.entries(self.start.ema)
+        twin.ema = [convert.tensor(ema[name]) for name, _ in twin.g.named_parameters()]
+        return twin
+
+    @jax.enable_x64()
+    def _twin_inputs(self, twin: Trainer, number: int) -> tuple[torch.Tensor, Draws]:
+        """Our step's reals and draws. Unless SPE's sets take turns at random, the twin works out whose turn it is."""
+        (tiles, random), gan, size = self._inputs(number), self.gan, self.config.model.size
+        chosen = random.choice("operation", len(gan.data_operations), (self.count,)).tolist()
+        reals = map(moved, convert.channels_first(tiles / 127.5 - 1).split(1), [gan.data_operations[i] for i in chosen])
+        z, noise = gan.generator.inputs(random, self.count)
+        real, big, small = (
+            Augmentation(*map(convert.tensor, augment.draw(random, name, (self.count, side, side))))
+            for name, side in (("real", size), ("big", size), ("small", small_size(size)))
         )
-        return {"G": g["intermediates"], "D": d["intermediates"], "fake": fake[:2], "real": real[:2]}
+        margins = 0.8 + 0.2 * convert.tensor(random.uniform("margin", (2 * self.count, 50))).view(-1, 2, 2, 5, 5)
+        quarter = convert.tensor(random.choice("quarter", 4)).view(1)
+        turn = convert.tensor(gan.spe.turn(random)).view(1) if gan.spe and gan.spe.at_random else twin.draw().spe_set
+        drawn = Draws(convert.tensor(z), convert.noise(noise), real, big, small, *margins.unbind(1), quarter, turn)
+        return torch.cat(list(reals)), drawn
 
     @torch.no_grad()
-    def layers(self) -> dict[str, Pair]:
-        """Each block's output, in the order they run: G, DiffAug, then D on the reals."""
-        tiles, drawn, reals = self._inputs()
-        ours, theirs = self._layers(self.state, self.frozen, tiles, drawn), convert.draws(drawn)
-        pairs: dict[str, Pair] = {}
+    def _twin_layers(self, twin: Trainer) -> Readings:
+        (reals, drawn), found = self._twin_inputs(twin, 0), {}
 
-        def record(name: str, mine: jax.Array, *hook_arguments: Any) -> None:
-            pairs[name] = np.asarray(mine), _array(hook_arguments[-1].permute(0, 2, 3, 1))
+        def record(name: str, *hook_arguments: Any) -> None:
+            found["layer", name] = hook_arguments[-1].numpy()
 
-        with contextlib.ExitStack() as hooks:
-            for network in (self.g, self.d):
-                for block, captured in ours[network.label].items():
-                    hook = functools.partial(record, f"{network.label} {block}", captured["__call__"][0])
-                    hooks.enter_context(network.counterpart(block).register_forward_hook(hook))
-            _, fake = self.twin.generate(theirs)
-            real = self.twin.augment_reals(reals, theirs)
-            for kind, images in (("fake", fake), ("real", real)):
-                for size, mine, image in zip(("big", "small"), ours[kind], images, strict=True):
-                    record(f"DiffAug {kind} {size}", mine, image)
-            _, maps = self.twin.d(*real)
-            if self.recipe.reconstructs:
-                self.twin.d.reconstruct(maps, theirs.quarter)
-        return pairs
-
-    def step(self) -> tuple[dict[str, Pair], Blocks]:
-        """Takes a step in both, and returns the losses and the gradients.
-
-        Each of the twin's gradients is recorded, then its optimiser is handed ours. Left apart, the two would drift
-        whatever the code: Adam's first steps are as large for a gradient that is only rounding as for any other.
-        """
-        tiles, drawn, reals = self._inputs()
-        self.state, outcome = self._update(self.state, self.frozen, tiles, drawn)
-        gradients: Blocks = {}
-
-        def exchange(network: _Network, ours: Tree, *_: Any) -> None:
-            gradients.update(network.paired(ours, [cast(Tensor, each.grad) for each in network.parameters.values()]))
-            for name, value in network.renamed(ours).items():
-                network.parameters[name].grad = convert.tensor(value)
-
-        with (
-            self.twin.d_optimiser.register_step_pre_hook(
-                functools.partial(exchange, self.d, outcome.d_gradients["pixel"])
-            ),
-            self.twin.g_optimiser.register_step_pre_hook(functools.partial(exchange, self.g, outcome.g_gradients)),
-        ):
-            losses = self.twin.step(reals, convert.draws(drawn))
-        scalars = outcome.verdict.scalars
-        return {name: (np.asarray(scalars[f"loss/{name}"]), _array(loss)) for name, loss in losses.items()}, gradients
-
-    def _players(self) -> Iterator[tuple[_Network, torch.optim.Adam, state.Player, Callable[[Tree], Tree]]]:
-        yield self.d, self.twin.d_optimiser, self.state.d, lambda tree: tree["pixel"]
-        yield self.g, self.twin.g_optimiser, self.state.g, lambda tree: tree
-
-    def weights(self) -> dict[str, Blocks]:
-        found = {
-            f"{network.label} weights": network.paired(part(player.params), list(network.parameters.values()))
-            for network, _, player, part in self._players()
-        }
-        return found | {"EMA weights": self.g.paired(self.state.ema, self.twin.ema)}
-
-    def bookkeeping(self) -> dict[str, Blocks]:
-        """Adam's moments and spectral norm's vectors."""
-        found: dict[str, Blocks] = {}
-        for network, optimiser, player, part in self._players():
-            for title, ours, theirs in (("first", "mu", "exp_avg"), ("second", "nu", "exp_avg_sq")):
-                moments = [optimiser.state[each][theirs] for each in network.parameters.values()]
-                mine = part(optax.tree.get(player.optimiser, ours))
-                found[f"{network.label} Adam {title} moments"] = network.paired(mine, moments)
-            found[f"{network.label} spectral vectors"] = {
-                ".".join(path): [(np.asarray(each.u), _array(network.module.get_buffer(network.vectors[path])))]
-                for path, each in flatten_dict(part(player.singulars)).items()
-            }
+        hooks = [
+            module.get_submodule(network.counterpart(block)).register_forward_hook(
+                functools.partial(record, f"{network.label} {block}")
+            )
+            for network, module in ((self.g, twin.g), (self.d, twin.d))
+            for block in network.blocks
+        ]
+        (_, fake), real = twin.generate(drawn), twin.augment_reals(reals, drawn)
+        for name, image in zip(("fake big", "fake small", "real big", "real small"), (*fake, *real), strict=True):
+            record(f"DiffAug {name}", image)
+        _, maps = twin.d(*real)
+        if twin.reconstruction != "none":
+            twin.d.reconstruct(maps, drawn.quarter)
+        for hook in hooks:
+            hook.remove()
         return found
+
+    def theirs(self, twin: Trainer, steps: int) -> Iterator[Readings]:
+        def read(network: _Network, module: torch.nn.Module, adam: torch.optim.Adam) -> Readings:
+            own = {name: {"grad": each.grad, **adam.state[each]} for name, each in module.named_parameters()}
+            gradients, mu, nu = ({name: own[name][key] for name in own} for key in ("grad", "exp_avg", "exp_avg_sq"))
+            backwards = [name[2:] for _, name in reversed(layers) if name.startswith(f"{network.label} ")]
+            return network.readings(gradients, mu, nu, module.state_dict(), backwards)
+
+        yield (layers := self._twin_layers(twin))
+        for number in range(steps):
+            losses = twin.step(*self._twin_inputs(twin, number))
+            d, g = read(self.d, twin.d, twin.d_optimiser), read(self.g, twin.g, twin.g_optimiser)
+            yield self._step_readings(losses, d, g, dict(zip(dict(twin.g.named_parameters()), twin.ema, strict=True)))

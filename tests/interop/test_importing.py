@@ -2,19 +2,19 @@
 
 import argparse
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 import torch
 
+from sp_batik_jax import architecture, sampling
 from sp_batik_jax import config as configs
-from sp_batik_jax import model_file, sampling
 from sp_batik_jax.cli import main
 from sp_batik_jax.interop import convert, importing, names
 from sp_batik_jax.interop.twin import build, networks, step
-from sp_batik_jax.networks import build as our_build
-from sp_batik_jax.training import fine_tuning, recipe, state
+from sp_batik_jax.training import fine_tuning, parts
 
 TOY = {"model.size": 32, "model.latent": 16, "model.g_width": 1 / 16, "model.d_width": 1 / 32}
 
@@ -74,8 +74,8 @@ def test_the_size_is_inferred(tmp_path, size):
 
 
 def test_fine_tuning_starts_from_both_networks(imported, release, capsys):
-    plan = recipe.from_config(configs.load("baseline", TOY | {"discriminator.reconstruction": "pixel"}))
-    start = fine_tuning.inherit(plan, state.initial(plan, {}), imported)
+    config = configs.load("baseline", TOY | {"discriminator.reconstruction": "pixel", "train.init_from": imported})
+    start = fine_tuning.inherit(config, parts.from_config(config), None)
     assert_holds(names.to_state_dict(start.g.params, start.g.singulars), release[1])
     assert_holds(names.to_state_dict(start.d.params["pixel"], start.d.singulars["pixel"], 16), release[2])
     assert "untrained" not in capsys.readouterr().err
@@ -86,7 +86,7 @@ def test_the_exported_state_dict_draws_our_pictures(imported, cli, tmp_path):
     ours = sampling.load(imported)
     theirs = build.generator(ours.config).eval()
     theirs.load_state_dict(torch.load(tmp_path / "g.pth", weights_only=True)["g"])
-    generator, z = our_build.generator(ours.config), ours.latents([1, 2])
+    generator, z = architecture.generator(ours.config), ours.latents([1, 2])
     normal = np.random.default_rng(0).standard_normal((2, generator.noise_size()), np.float32)
     noise = generator.split_noise(jax.numpy.asarray(normal))
     expected, _ = jax.jit(generator.apply)(ours.variables, z, noise)
@@ -114,20 +114,21 @@ def test_the_default_export_stands_in_for_the_run_and_needs_no_torch(imported, c
         cli("export", imported, "--out=g.pth")
 
 
-def test_attention_survives_the_round_trip(cli, tmp_path):
-    plan = recipe.from_config(configs.load("san8", TOY | {"discriminator.reconstruction": "none"}))
-    g = state.initial(plan, {}).g
-    z = np.zeros((2, 16), np.float32)
-    noise = {name: np.zeros((2, *shape), np.float32) for name, shape in plan.generator.noise_shapes().items()}
-    shapes = jax.eval_shape(lambda *x: plan.generator.apply(*x, mutable="moments"), {"params": g.params}, z, noise)
-    statistics = jax.tree.map(lambda like: np.ones(like.shape, like.dtype), shapes[1]["moments"])
-    model_file.write(
-        tmp_path / "san.safetensors", model_file.Snapshot(plan.config, 9, g.params, g.singulars, statistics)
-    )
-    cli("export", tmp_path / "san.safetensors", f"--out={tmp_path / 'san.pth'}")
-    config, entries, _ = importing.read(tmp_path / "san.pth")
-    assert (config.attention.kind, config.attention.levels) == ("san", (8,))
-    np.testing.assert_equal(entries, names.to_state_dict(g.params, g.singulars))
+def test_a_released_export_with_attention_survives_a_new_field_and_the_round_trip(cli, tmp_path, monkeypatch):
+    def with_a_new_field(form="", usual=configs.defaults):
+        config = usual(form).unlock()
+        config.model.depth = 3
+        return config.lock()
+
+    monkeypatch.setattr(configs, "defaults", with_a_new_field)
+    released = Path(__file__).parent / "released" / "eattn8.pth"  # by the first release's `export`
+    assert "--config.attention.heads=2" in cli("import-torch", released, f"--out={tmp_path / 'run'}")
+    cli("export", tmp_path / "run", f"--out={tmp_path / 'again.pth'}")
+    config, entries, _ = importing.read(tmp_path / "again.pth")
+    assert (config.attention.kind, config.attention.levels, config.model.depth) == ("efficient", (8,), 3)
+    original = build.generator(config)
+    original.load_state_dict(torch.load(released, weights_only=True)["g"])
+    assert_holds(entries, original)
 
 
 def test_nothing_is_overwritten(imported, cli, tmp_path):

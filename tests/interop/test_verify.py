@@ -1,114 +1,160 @@
-import copy
+import functools
 import json
 
+import jax
 import numpy as np
 import pytest
 import torch
 
 from sp_batik_jax import config as configs
+from sp_batik_jax.gan import layers
 from sp_batik_jax.interop import pairing, verify
 from sp_batik_jax.interop.twin import step as twin_step
-from sp_batik_jax.networks import layers
+from sp_batik_jax.reproduce import rows
 
-TOY = {"model.size": 32, "model.latent": 16, "model.g_width": 1 / 16, "model.d_width": 1 / 32, "train.batch_size": 4}
-# With the command's test below, this takes every path that a paper config takes, and most that none does.
-UNUSUAL = TOY | {
-    "spe.flips": "[hv,np]",
-    "spe.similarity": "l1",
-    "spe.output": "both",
-    "spe.weight": 0.5,
-    "attention.spectral_norm": True,
-    "discriminator.reconstruction": "pixel",
-    "train.diffaug": "color,translation,cutout",
-    "train.ema_warmup": True,
+PAPER = sorted({*rows.SETS["table1"][1], *rows.SETS["table2"][1]})
+WITH_SLE = {"model.size": 64, "model.g_width": 1 / 16, "model.d_width": 1 / 32}
+UNUSUAL = "eattn8 unusual"
+# The decoders are the same in every config and slow to compile, so only these two have them.
+CHANGED = {
+    "eattn32": WITH_SLE | {"discriminator.reconstruction": "lpips", "train.ema_warmup": False},
+    UNUSUAL: {
+        "discriminator.reconstruction": "pixel",
+        "spe.flips": "[hv,np]",
+        "spe.similarity": "l1",
+        "spe.reduction": "norm",
+        "spe.output": "both",
+        "spe.weight": 0.5,
+        "attention.spectral_norm": True,
+        "train.diffaug": "color,translation,cutout",
+    },
 }
 
 
-@pytest.fixture(scope="module")
-def compiled():
-    pair = pairing.Pairing(configs.load("san8", UNUSUAL))
-    return pair, pair.state, copy.deepcopy((pair.twin.state_dict(), pair.twin.ema))
+@functools.cache
+def quick_options():
+    """XLA's older emitters compile the step in a third of the time, in the versions that still have them."""
+    options = {"xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(abs, compiler_options=options)(1)
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
 
 
-@pytest.fixture
-def pair(compiled):
-    """Back at step 0, with the JAX side already compiled."""
-    pair, pair.state, (weights, ema) = compiled
-    pair.twin.start()
-    pair.twin.load_state_dict(weights)
-    pair.twin.ema = copy.deepcopy(ema)
-    return pair
+def paired(name):
+    fields = {"train.batch_size": 2, "discriminator.reconstruction": "none"} | CHANGED.get(name, {})
+    return pairing.Pairing(configs.load(f"{name.split()[0]}:small", fields), **quick_options())
 
 
-def first_miss(pair):
-    return next(((check.section, check.name) for check in verify.checks(pair, 2) if not check.passed), None)
+@functools.cache
+def recorded(name):
+    pair = paired(name)
+    return pair, list(pair.ours(2))
 
 
-def test_the_command_passes_for_eattn32(cli):
-    flags = [f"--config.{name}={value}" for name, value in (TOY | {"model.size": 64}).items()]
-    report = json.loads(cli("verify", "--config=eattn32", "--json", *flags))
-    checked = {(check["section"], check["name"]) for check in report["checks"]}
-    assert report["passed"]
-    assert all(0 < check["error"] <= check["tolerance"] for check in report["checks"])
-    assert {(section, name) for section in ("layer", "gradient") for name in ("G attention_32", "D sle_8")} < checked
-    assert {("loss", "spe"), ("loss", "reconstruction_part"), ("after step 3", "EMA weights")} < checked
+def first_miss(name, spoil=lambda twin: None, steps=2):
+    pair, ours = recorded(name)
+    spoil(twin := pair.twin())
+    miss = verify.first_miss(verify.checks(ours[: 1 + steps], pair.theirs(twin, steps)))
+    return miss and f"{miss.section}: {miss.name}"
 
 
-def test_san_and_the_other_options_pass(pair):
-    assert first_miss(pair) is None
+@pytest.mark.parametrize("name", [*PAPER, UNUSUAL])
+def test_every_paper_config_matches_the_twin(name):
+    assert len(PAPER) == 10
+    assert first_miss(name) is None
 
 
-def test_a_fault_in_a_jax_layer_is_located(monkeypatch):
-    leaky = layers.leaky_relu
-    monkeypatch.setattr(layers, "leaky_relu", lambda x: leaky(x) + 0.002 * x.clip(max=0))  # a slope of 0.202
-    assert first_miss(pairing.Pairing(configs.load("san8", UNUSUAL))) == ("layer", "D down_16")
+def setting(module, field, value):
+    return lambda twin: setattr(functools.reduce(getattr, module.split("."), twin), field, value)
 
 
-def test_a_fault_in_attention_is_located_and_the_command_fails(pair, monkeypatch, cli, capsys):
-    block = pair.twin.g.attention_8
-    correct = block.neighbourhoods
-    monkeypatch.setattr(block, "neighbourhoods", lambda x: correct(x).roll(1, 1))
+def after(module, change):
+    return lambda twin: twin.get_submodule(module).register_forward_hook(lambda _, __, output: change(output))
+
+
+def larger(x):
+    return 1.0001 * x
+
+
+def drawn(field, change):
+    """The twin misuses one of the draws, in its steps only."""
+
+    def spoil(twin):
+        step = twin.step
+        twin.step = lambda reals, draws: step(reals, draws._replace(**{field: change(getattr(draws, field))}))
+
+    return spoil
+
+
+def adam(network, **changed):
+    return lambda twin: getattr(twin, f"{network}_optimiser").param_groups[0].update(changed)
+
+
+FAULTS = {
+    "batch norm": (UNUSUAL, setting("g.init.init.1", "eps", 1.1e-5), "layer: G seed"),
+    "upsampling": (UNUSUAL, after("g.feat_16.0", lambda x: x.roll(1, 3)), "layer: G up_16"),
+    "noise": (UNUSUAL, lambda twin: twin.g.feat_8[6].weight.data.mul_(1.0001), "layer: G refine_8"),
+    "SAN": ("san8", after("g.attention_8.weights", lambda x: x.roll(1, 1)), "layer: G attention_8"),
+    "efficient attention": ("eattn32", after("g.attention_32.keys", larger), "layer: G attention_32"),
+    "skip-layer excitation": ("eattn32", after("g.se_64.main.2", larger), "layer: G sle_64"),
+    "DiffAug": (UNUSUAL, setting("training_fields", "diffaug", ("color", "translation")), "layer: DiffAug fake big"),
+    "leaky ReLU": (UNUSUAL, setting("d.down_32.main.2", "negative_slope", 0.2001), "layer: D down_16"),
+    "NaN": (UNUSUAL, after("d.rf_small", lambda x: x * np.nan), "layer: D logits_small"),
+    "decoder": (UNUSUAL, after("d.decoder_part.main.5", larger), "layer: D decoder_part"),
+    "hinge": (UNUSUAL, drawn("fake_margin", larger), "loss: hinge_fake"),
+    "quarter": (UNUSUAL, drawn("quarter", lambda n: 3 - n), "loss: reconstruction_part"),
+    "LPIPS": ("eattn32", lambda twin: twin.lpips.coefficients[4].mul_(1.001), "loss: reconstruction_big"),
+    "SPE on odd steps only": (UNUSUAL, drawn("spe_set", torch.zeros_like), "loss: spe"),
+    "SPE's weight": (UNUSUAL, setting("spe", "weight", 0.5001), "loss: g"),
+    "backward pass": (UNUSUAL, after("g.feat_16", lambda x: x + 1e-4 * (x - x.detach())), "gradient: G up_16"),
+    "one gain": (UNUSUAL, lambda twin: twin.g.feat_8[2].weight.register_hook(larger), "gradient: G up_8"),
+    "beta 1": (UNUSUAL, adam("d", betas=(0.501, 0.999)), "update: D Adam first moments"),
+    "beta 2": (UNUSUAL, adam("g", betas=(0.5, 0.9991)), "update: G Adam second moments"),
+    "learning rate": (UNUSUAL, adam("g", lr=1.001e-3), "update: G weights"),
+    "spectral norm": (UNUSUAL, lambda twin: setattr(twin, "iterate_d", lambda: None), "update: D spectral vectors"),
+    "EMA": ("eattn32", setting("training_fields", "ema_decay", 0.9901), "update: EMA weights"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_small_fault_in_each_part_is_located(fault):
+    name, spoil, place = FAULTS[fault]
+    assert first_miss(name, spoil, 0 if place.startswith("layer") else 1 + ("odd" in fault)) == place
+
+
+def test_a_fault_in_the_jax_code_is_located(monkeypatch):
+    monkeypatch.setattr(layers, "BN_EPSILON", 1.1e-5)
+    monkeypatch.setattr(pairing, "_layers", functools.partial(pairing._layers))  # so that it is traced afresh
+    pair = paired("baseline")
+    assert verify.first_miss(verify.checks(pair.ours(0), pair.theirs(pair.twin(), 0))).name == "G seed"
+
+
+def test_a_gradient_that_nearly_cancels_is_judged_against_its_layers():
+    g = recorded(UNUSUAL)[0].g
+    ours, theirs = (g.joined(g.start | {"feat_8.2.weight": np.array([gain])}, "up_8") for gain in (1e-15, -1e-15))
+    assert 0 < verify.relative_error(ours, theirs) < verify.TOLERANCES["gradient"]
+
+
+def test_attention_starts_neither_uniform_nor_saturated():
+    kernel = recorded("eattn8")[0].g.start["attention_8.keys.weight"]
+    assert kernel.std() * kernel.shape[1] ** 0.5 == pytest.approx(1, abs=0.1)
+
+
+def test_the_command_passes_or_names_the_first_miss(cli, capsys, monkeypatch):
+    pair = recorded("eattn32")[0]
     monkeypatch.setattr(pairing, "Pairing", lambda config: pair)
-    with pytest.raises(SystemExit, match="look first at layer: G attention_8"):
-        cli("verify")
-    rows = {
-        line[:40].split(None, 1)[1].strip(): line
-        for line in capsys.readouterr().out.splitlines()
-        if line.startswith("layer")
-    }
-    assert "MISS" in rows["G attention_8"]
-    assert "MISS" not in rows["G refine_8"]
+    report = json.loads(cli("verify", "--steps=1", "--json"))
+    assert report["passed"] and not jax.config.jax_enable_x64
+    checked = {(check["section"], check["name"]) for check in report["checks"]}
+    assert {(section, name) for section in ("layer", "gradient") for name in ("G attention_32", "D sle_8")} < checked
 
-
-def test_a_fault_on_odd_steps_only_is_located(pair, monkeypatch):
-    monkeypatch.setattr(pair.twin, "spe_sets", pair.twin.spe_sets[:1] * 2)
-    assert first_miss(pair) == ("loss", "spe")
-
-
-def test_a_fault_in_the_backward_pass_alone_is_located(pair):
-    with pair.twin.g.feat_16.register_forward_hook(lambda _, __, x: 0.9 * x + 0.1 * x.detach()):
-        assert first_miss(pair) == ("gradient", "G up_16")
-
-
-def test_a_wrong_beta_is_located(pair):
-    pair.twin.g_optimiser.param_groups[0]["betas"] = (0.5, 0.99)
-    assert first_miss(pair) == ("after step 2", "G Adam second moments")
-
-
-def test_a_wrong_ema_is_located(pair, monkeypatch):
-    monkeypatch.setattr(pair.twin.training_fields, "ema_warmup", False)
-    assert first_miss(pair) == ("after step 2", "EMA weights")
-
-
-def test_stale_spectral_vectors_are_caught(pair, monkeypatch):
-    monkeypatch.setattr(twin_step, "iterate", lambda network: None)
-    assert first_miss(pair)[0] == "loss"
-
-
-def test_nan_is_a_miss(pair):
-    with torch.no_grad():
-        pair.twin.d.rf_small.weight_orig[0, 0, 0, 0] = np.nan
-    assert first_miss(pair) == ("layer", "D logits_small")
+    monkeypatch.setattr(twin_step, "moved", lambda x, _: x)
+    with pytest.raises(SystemExit, match="look first at loss: spe"):
+        cli("verify", "--steps=1")
+    missed = {line[:40].split(None, 1)[1].strip(): "MISS" in line for line in capsys.readouterr().out.splitlines()[1:]}
+    assert (missed["spe"], missed["adversarial"]) == (True, False)
 
 
 @pytest.mark.parametrize(("flag", "message"), [("--steps=0", "--steps"), ("--config=quickstart", "exact symmetry")])

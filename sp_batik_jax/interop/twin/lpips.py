@@ -13,7 +13,7 @@ _STAGES = ((3, 64, 64), (64, 128, 128), (128, 256, 256, 256), (256, 512, 512, 51
 
 
 class Lpips(nn.Module):
-    """Frozen, and random until `load` is called."""
+    """Frozen, and random until `convert.load_lpips` fills it."""
 
     shift: Tensor
     scale: Tensor
@@ -27,18 +27,13 @@ class Lpips(nn.Module):
                 stage.extend([nn.Conv2d(cin, cout, 3, padding=1), nn.ReLU(inplace=True)])
             self.stages.append(stage)
         self.coefficients = nn.ParameterList(torch.rand(channels[-1]) for channels in _STAGES)
-        self.register_buffer("shift", torch.tensor([-0.030, -0.088, -0.188]).view(3, 1, 1))
-        self.register_buffer("scale", torch.tensor([0.458, 0.448, 0.450]).view(3, 1, 1))
+        # In thousandths, which are exact at any precision.
+        self.register_buffer("shift", torch.tensor([-30, -88, -188]).view(3, 1, 1))
+        self.register_buffer("scale", torch.tensor([458, 448, 450]).view(3, 1, 1))
         self.requires_grad_(False)
 
-    def load(self, tensors: Sequence[Tensor]) -> "Lpips":
-        """Takes the thirteen convolutions' kernels and biases in turn, then the five layers' coefficients."""
-        for parameter, tensor in zip(self.parameters(), tensors, strict=True):
-            parameter.copy_(tensor)
-        return self
-
     def features(self, images: Maps) -> list[Tensor]:
-        x, found = (images - self.shift) / self.scale, []
+        x, found = (1000 * widened(images) - self.shift) / self.scale, []
         for stage in self.stages:
             x = stage(x)
             found.append(widened(x) / (torch.linalg.vector_norm(widened(x), dim=1, keepdim=True) + 1e-10))
