@@ -19,8 +19,7 @@ class Random(NamedTuple):
     step: Number
 
     def key(self, name: str) -> Array:
-        seed = jax.random.key(self.seed, impl="philox4x32")  # on a CPU, each use of Threefry is a loop to compile
-        return jax.random.fold_in(jax.random.fold_in(seed, self.step), zlib.crc32(name.encode()))
+        return jax.random.fold_in(jax.random.fold_in(jax.random.key(self.seed), self.step), zlib.crc32(name.encode()))
 
     def normal(self, name: str, shape: tuple[int, ...]) -> Float[Array, "..."]:
         return jax.random.normal(self.key(name), shape, jnp.float32).astype(float)

@@ -9,6 +9,7 @@ import optax
 from flax import struct
 from flax.core import FrozenDict
 from jax.typing import DTypeLike
+from jaxtyping import Array
 
 from sp_batik_jax.gan import spectral
 from sp_batik_jax.gan.generator import Generator
@@ -88,9 +89,11 @@ def start(gan: Gan, seed: Number, g: Mapping[str, Tree], d: Mapping[str, Tree]) 
 
 
 def _variables(gan: Gan, seed: Number) -> tuple[Any, Any]:
-    random = Random(seed, 0)
-    images, g = gan.generator.init_with_output(random.key("g"), *gan.generator.inputs(random, 2))
-    each = {name: critic.init(random.key(name), critic.view(Images(*images))) for name, critic in gan.critics.items()}
+    def key(name: str) -> Array:  # on a CPU, the default kind would be a loop to compile for each parameter
+        return jax.random.wrap_key_data(jax.random.key_data(Random(seed, 0).key(name)), impl="philox4x32")
+
+    images, g = gan.generator.init_with_output(key("g"), *gan.generator.inputs(Random(seed, 0), 2))
+    each = {name: critic.init(key(name), critic.view(Images(*images))) for name, critic in gan.critics.items()}
     return g, {kind: {name: each[name].get(kind, {}) for name in each} for kind in ("params", "spectral")}
 
 
@@ -102,6 +105,11 @@ def initial(gan: Gan, seed: Number) -> State:
     return start(gan, seed, *_compiled_variables(gan, jnp.uint32(seed)))
 
 
+@jax.jit
+def _traceable_initial(gan: Gan) -> State:
+    return start(gan, 0, *_variables(gan, 0))
+
+
 def template(gan: Gan) -> State:
     """The state's shapes and dtypes."""
-    return jax.eval_shape(lambda: start(gan, 0, *_variables(gan, 0)))
+    return _traceable_initial.eval_shape(gan)
