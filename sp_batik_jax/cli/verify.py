@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> None:
 
     pair = pairing.Pairing(config)
     ours = tqdm(pair.ours(args.steps), "Comparing", args.steps + 1, leave=False, disable=None)
-    checks = verify.checks(ours, pair.theirs(pair.twin(), args.steps))
+    checks = verify.checks(iter(ours), pair.theirs(pair.twin(), args.steps))
     miss = verify.first_miss(checks)
     if args.json:
         rows = [

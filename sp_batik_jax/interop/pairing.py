@@ -44,11 +44,12 @@ def lively(like: state.Player, random: np.random.Generator) -> tuple[Tree, Tree]
     A new network would hide faults: its noise weights and biases are zero, and its attention is almost uniform.
     """
 
-    def draw(path: tuple[str, ...], leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+    def draw(path: tuple, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
         x = random.standard_normal(leaf.shape)
         return x / math.prod(leaf.shape[1:]) ** 0.5 if path[-1] == "kernel" else 0.1 * x + (path[-1] == "scale")
 
-    return path_aware_map(draw, like.params), jax.tree.map(lambda x: random.standard_normal(x.shape), like.singulars)
+    params = dict(path_aware_map(draw, like.params))
+    return params, jax.tree.map(lambda leaf: random.standard_normal(leaf.shape), like.singulars)
 
 
 class _Network:
@@ -93,7 +94,7 @@ def _layers(gan: state.Gan, now: state.State, tiles: step.Tiles, random: Random)
     """The output of each block of G, of DiffAug, and of each block of D on the reals."""
     g, critic = now.g.weights, gan.critics["pixel"]
     real, fake = step.reals(gan, tiles, random).augmented, step.fakes(gan, g, len(tiles), random).augmented
-    calls = {
+    calls: dict[str, tuple] = {
         "G": (gan.generator, g, *gan.generator.inputs(random, len(tiles))),
         "D": (critic.network, now.d.weights["pixel"], *real, random.choice("quarter", 4) if critic.distance else None),
     }
@@ -136,9 +137,9 @@ class Pairing:
     def ours(self, steps: int) -> Iterator[Readings]:
         def read(network: _Network, gradients: Tree, player: state.Player) -> Readings:
             trees = gradients, *(optax.tree.get(player.optimiser, name) for name in ("mu", "nu")), *player[:2]
-            *others, params, vectors = (tree.get("pixel", tree) for tree in trees)
-            now = network.entries(params, vectors=vectors)
-            return network.readings(*map(network.entries, others), now, network.blocks)
+            gradients, mu, nu, params, vectors = (tree.get("pixel", tree) for tree in trees)
+            named, now = network.entries, network.entries(params, vectors=vectors)
+            return network.readings(named(gradients), named(mu), named(nu), now, network.blocks)
 
         now = self.start
         with jax.enable_x64():  # without SPE, so that configs which differ only in it share a program
@@ -176,7 +177,9 @@ class Pairing:
         margins = 0.8 + 0.2 * convert.tensor(random.uniform("margin", (2 * self.count, 50))).view(-1, 2, 2, 5, 5)
         quarter = convert.tensor(random.choice("quarter", 4)).view(1)
         turn = convert.tensor(gan.spe.turn(random)).view(1) if gan.spe and gan.spe.at_random else twin.draw().spe_set
-        drawn = Draws(convert.tensor(z), convert.noise(noise), real, big, small, *margins.unbind(1), quarter, turn)
+        drawn = Draws(
+            convert.tensor(z), convert.noise(noise), real, big, small, margins[:, 0], margins[:, 1], quarter, turn
+        )
         return torch.cat(list(reals)), drawn
 
     @torch.no_grad()

@@ -186,7 +186,7 @@ class Study:
 
 
 def reproduce(request: Request, dry_run: bool = False) -> None:
-    out, config = request.out, rows.distinct(request.tables)[0].config
+    out, config = files.expanded(request.out), rows.distinct(request.tables)[0].config
     listing.refuse_inside(out, config.data.source)
     others = (each for each in out.glob("*") if not each.name.startswith(".") and each.name != "runs")
     if not (out / plan.FILE).exists() and (out.is_file() or any(others)):
@@ -194,7 +194,7 @@ def reproduce(request: Request, dry_run: bool = False) -> None:
     out.mkdir(parents=True, exist_ok=True)
     with files.locked(out / ".lock", f"Another `reproduce` is working in {out}; stop it, or choose another --out."):
         jobs.forget()
-        study = Study(request, jobs.dataset(config))
+        study = Study(request._replace(out=out), jobs.dataset(config))
         study.measure(dry_run)
         study.announce()
         if not dry_run:

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 
@@ -6,6 +7,7 @@ from sp_batik_jax.data import sources
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.reproduce import estimate, jobs, paper, plan, rows, split
 from sp_batik_jax.reproduce.results import Folder
+from sp_batik_jax.training import parts
 
 
 def wanted(tables, budget=None, fingerprint="abc"):
@@ -90,6 +92,19 @@ def test_a_row_can_change_only_until_it_begins(tmp_path):
         assign("a: spe_hv", fingerprint="other")
     with pytest.raises(UserError, match="begun with --minutes"):
         assign("a: spe_hv", budget=plan.Budget(minutes=1.0))
+
+
+def test_a_setting_of_a_part_that_is_off_does_not_stop_a_plan_from_resuming(tmp_path):
+    stored, same = plan.Plan(tmp_path), wanted(rows.tables("baseline", [], {}))
+    stored.assign({"baseline": same["baseline"] | {"config.spe.weight": 0.25}})
+    stored.path("baseline").mkdir(parents=True)
+    assert stored.assign(same) == {"baseline": "baseline"}
+
+
+def test_runs_with_one_program_are_one_entry_in_the_jit_cache():
+    changes = ({}, {"seed": 1, "spe.weight": 3}, {"spe.flips": "np"})
+    first, second, other = (jax.tree.structure(parts.from_config(configs.load("san8:small", each))) for each in changes)
+    assert first == second != other
 
 
 def test_budgets():
