@@ -1,4 +1,4 @@
-import importlib
+import importlib.metadata
 import os
 import signal
 import subprocess
@@ -15,8 +15,9 @@ os.environ["TFDS_DATA_DIR"] = str(ROOT / ".pytest_cache" / "tfds")
 # Tests, and the processes they start, share a cache of their own for programs and features, but the user's weights.
 os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "huggingface"))
 os.environ["XDG_CACHE_HOME"] = str(ROOT / ".pytest_cache")
-# Compiling takes far longer than running at toy sizes, and this halves it.
-os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+# Compiling takes far longer than running at toy sizes. No optimising halves it, and the older emitters cut it again.
+EMITTERS = " --xla_cpu_use_fusion_emitters=false" if importlib.metadata.version("jaxlib").startswith("0.10.") else ""
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0" + EMITTERS)
 # Shape annotations are enforced while the tests run.
 install_import_hook("sp_batik_jax", "beartype.beartype")
 importlib.import_module("sp_batik_jax.devices").set_up()  # for the compilation cache

@@ -23,7 +23,7 @@ class Spe(struct.PyTreeNode):
     """SPE with everything that the paper leaves open. Several `sets` of flips take turns, as in its [hv,np]."""
 
     sets: tuple[tuple[Operation, ...], ...] = struct.field(pytree_node=False)
-    weight: float = 1.0
+    weight: float | Scalar = 10.0
     similarity: Distance = PixelDistance()
     output: str = struct.field(pytree_node=False, default="big")  # or "small" or "both"
     at_random: bool = struct.field(pytree_node=False, default=False)

@@ -109,8 +109,8 @@ class Pairing:
     """`ours` and `theirs` yield the layers' outputs, then each step's results in the order they are computed."""
 
     @jax.enable_x64()
-    def __init__(self, config: ConfigDict, **compiler_options: Any) -> None:
-        self._layers, self._update = (jax.jit(f, compiler_options=compiler_options) for f in (_layers, step.update))
+    def __init__(self, config: ConfigDict) -> None:
+        self._layers, self._update = jax.jit(_layers), jax.jit(step.update)
         self.config, self.count = config, config.train.batch_size
         self.lpips = lpips.load(config.pretrained_dir) if parts.needs_lpips(config) else None
         self.gan = parts.from_config(configs.override(config, {"train.precision": "float64"}), self.lpips)

@@ -31,20 +31,9 @@ CHANGED = {
 }
 
 
-@functools.cache
-def quick_options():
-    """XLA's older emitters compile the step in a third of the time, in the versions that still have them."""
-    options = {"xla_cpu_use_fusion_emitters": False}
-    try:
-        jax.jit(abs, compiler_options=options)(1)
-    except jax.errors.JaxRuntimeError:
-        return {}
-    return options
-
-
 def paired(name):
     fields = {"train.batch_size": 2, "discriminator.reconstruction": "none"} | CHANGED.get(name, {})
-    return pairing.Pairing(configs.load(f"{name.split()[0]}:small", fields), **quick_options())
+    return pairing.Pairing(configs.load(f"{name.split()[0]}:small", fields))
 
 
 @functools.cache
