@@ -1,9 +1,8 @@
 from pathlib import Path
 
 import pytest
-from sp_batik_jax.networks import build
 
-from sp_batik_jax import config
+from sp_batik_jax import architecture, config
 from sp_batik_jax.errors import UserError
 
 ROOT = Path(__file__).parent.parent
@@ -95,7 +94,7 @@ def test_overrides_take_the_fields_type():
 )
 def test_impossible_settings_are_refused(overrides, message):
     with pytest.raises(UserError, match=message):
-        build.generator(config.load("eattn32", overrides))
+        architecture.generator(config.load("eattn32", overrides))
 
 
 def test_a_mistyped_field_in_a_file_is_refused(tmp_path):
