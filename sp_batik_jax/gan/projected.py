@@ -63,7 +63,7 @@ class ProjectedCritic(Critic, kw_only=True):
     """A hinge loss for each scale's head, added up."""
 
     features: Callable[[Features], list[Features]]  # a `jax.tree_util.Partial` that holds the frozen weights
-    mixers: Mixers
+    mixers: Any  # `Mixers`, or the placeholders that JAX rebuilds a pytree with
     shape: tuple[int, int] = struct.field(pytree_node=False)  # at which the frozen network sees an image
 
     def view(self, images: Images) -> list[Features]:

@@ -1,6 +1,7 @@
 """Symmetric pattern enforcement, the paper's loss: SPE = (1/|R|) Σ over T in R of Sim(G(z), T·G(z))."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +24,7 @@ class Spe(struct.PyTreeNode):
     """SPE with everything that the paper leaves open. Several `sets` of flips take turns, as in its [hv,np]."""
 
     sets: tuple[tuple[Operation, ...], ...] = struct.field(pytree_node=False)
-    weight: float | Scalar = 10.0
+    weight: Any = 10.0  # λ; an argument of the step, so changing it compiles nothing
     similarity: Distance = PixelDistance()
     output: str = struct.field(pytree_node=False, default="big")  # or "small" or "both"
     at_random: bool = struct.field(pytree_node=False, default=False)

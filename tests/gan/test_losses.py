@@ -64,7 +64,7 @@ def test_a_normalised_block_has_right_derivatives_of_every_order():
     block, x = layers.GatedConv(2, up=False), np.random.default_rng(0).normal(size=(2, 5, 4, 2))
     with jax.enable_x64():
         params = jax.tree.map(lambda p: np.asarray(p, float) * 10, jax.jit(block.init)(jax.random.key(0), x)["params"])
-        check_grads(jax.jit(lambda params, x: block.apply({"params": params}, x)), (params, x), order=2)
+        check_grads(jax.jit(lambda params, x: block.apply({"params": params}, x)), (params, x), 2, eps=1e-6)
 
 
 def test_data_is_augmented_only_in_ways_that_keep_its_group():

@@ -2,18 +2,21 @@
 
 import errno
 import json
+import os
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
+import jax
 import numpy as np
 import orbax.checkpoint as ocp
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import sp_batik_jax
-from sp_batik_jax import config, images, model_file
+from sp_batik_jax import config, devices, images, model_file
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged, UserError
 from sp_batik_jax.gan import state, step
@@ -213,3 +216,13 @@ def test_fine_tuning_starts_from_the_other_runs_weights(tiny_run, tiny_config, t
         assert 0 < np.abs(tuned[ours] - source[theirs]).max() <= 1.01 * tiny_config.train.learning_rate
     with pytest.raises(UserError, match=r"set config\.model\.latent=16"):
         loop.train(config.override(tiny_config, settings | {"model.latent": 8}), tmp_path / "other")
+
+
+def test_the_library_leaves_the_process_alone(copy, tiny_config, monkeypatch):
+    def settings():
+        return dict(jax.config.values), dict(os.environ), sys.unraisablehook, signal.getsignal(signal.SIGTERM)
+
+    monkeypatch.setattr(devices, "set_up", lambda *_, **__: pytest.fail("only the command line may"))
+    before = settings()
+    sp_batik_jax.load(loop.train(config.override(tiny_config, {"train.steps": 7}), copy.path).path).generate([0])
+    assert settings() == before
