@@ -115,6 +115,7 @@ def _in_eights(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
     return _plain(jnp.pad(x, ((0, 0), (0, 0), (0, 0), (0, more_in))), wide, stride, pads)[..., : kernel.shape[3]]
 
 
+@functools.partial(jax.jit, static_argnames=("stride", "padding"), inline=True)  # so that each shape is traced once
 def conv(
     x: Float[Array, "n h w cin"], kernel: Float[Array, "kh kw cin cout"], stride: int = 1, padding: Padding = 0
 ) -> Float[Array, "n _ _ cout"]:
@@ -157,14 +158,15 @@ def _transposed(x: Maps, kernel: Kernel, padding: int) -> Maps:
     """The adjoint of conv 4/2/padding. It and both its gradients are forms that cuDNN and `_on_cpu` know."""
     n, h, w, _ = x.shape
     down = functools.partial(conv, stride=2, padding=padding)
-    output = jnp.zeros((n, 2 * (h - padding + 1), 2 * (w - padding + 1), kernel.shape[2]), x.dtype)
+    shape = n, 2 * (h - padding + 1), 2 * (w - padding + 1), kernel.shape[2]
     return _with_gradients(
-        lambda x, kernel: jax.vjp(lambda y: down(y, kernel), output)[1](x)[0],
+        lambda x, kernel: jax.vjp(lambda y: down(y, kernel), jnp.zeros(shape, x.dtype))[1](x)[0],
         lambda gradient, x, kernel: down(gradient, kernel),
         lambda gradient, x, kernel: jax.vjp(lambda kernel: down(gradient, kernel), kernel)[1](x)[0],
     )(x, kernel)
 
 
+@functools.partial(jax.jit, static_argnames="edges", inline=True)
 def up_conv(
     x: Float[Array, "n h w cin"], kernel: Float[Array, "3 3 cin cout"], edges: Edges = ZEROS
 ) -> Float[Array, "n 2*h 2*w cout"]:

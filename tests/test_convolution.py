@@ -15,6 +15,8 @@ from sp_batik_jax import convolution
 def backend(request, monkeypatch):
     """Each platform's form is plain JAX, so both can run here."""
     monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, **forms: forms[request.param](*arguments))
+    for name in ("conv", "up_conv"):  # without their caches, which hold the other form
+        monkeypatch.setattr(convolution, name, getattr(convolution, name).__wrapped__)
 
 
 def assert_same_with_gradients(ours, theirs, x_shape, kernel_shape):

@@ -28,7 +28,7 @@ _adam = functools.cache(optax.adam)
 
 
 class Lpips(Distance):
-    weights: Weights
+    weights: Any
     dtype: DTypeLike = struct.field(pytree_node=False, default=jnp.float32)
 
     def embed(self, images: Features) -> Any:

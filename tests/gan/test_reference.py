@@ -57,8 +57,7 @@ def reference_weights(shared, size):
     """G's parameters and singulars, and D's."""
     _, shapes = gan_and_template(size)
     for network, like in (("g", shapes.g[:2]), ("d", [each["pixel"] for each in shapes.d[:2]])):
-        params, vectors = names.from_state_dict(reference.state_dict(shared, network, size), *like)
-        yield params, spectral.iterate(params, vectors)
+        yield names.from_state_dict(reference.state_dict(shared, network, size), *like)
 
 
 @pytest.mark.parametrize("size", PARAMETERS)
