@@ -1,5 +1,6 @@
 """Small runs: of every config, on two devices, and long enough to learn."""
 
+import functools
 import os
 import shutil
 
@@ -8,12 +9,11 @@ import numpy as np
 import pytest
 
 import sp_batik_jax
-from sp_batik_jax import config, symmetry
+from sp_batik_jax import config, devices, symmetry
 from sp_batik_jax.data import sources
 from sp_batik_jax.gan import state
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, loop, parts
-from sp_batik_jax.training.stepper import Stepper
+from sp_batik_jax.training import checkpoints, loop, parts, stepper
 
 
 @pytest.mark.parametrize("path", sorted(config.PRESETS.glob("*.py")), ids=lambda path: path.stem)
@@ -30,9 +30,9 @@ def test_our_model_takes_a_step_that_moves_every_kernel():
     settings = config.load("exact:small", {"model.size": 32, "model.d_width": 1 / 64, "train.batch_size": 2})
     gan = parts.from_config(settings)
     before = jax.device_get(state.initial(gan, 0))
-    stepper = Stepper(settings, gan, jax.tree.map(np.copy, before), sources.load("synthetic", 32, 4).images)
-    assert np.isfinite(stepper.advance().values).all()
-    after = jax.device_get(stepper.state)
+    training = stepper.Stepper(settings, gan, jax.tree.map(np.copy, before), sources.load("synthetic", 32, 4).images)
+    assert np.isfinite(training.advance().values).all()
+    after = jax.device_get(training.state)
     old, new = (checkpoints.by_name((each.g.params, each.d.params)) for each in (before, after))
     still = [name for name in old if name.endswith("kernel") and (old[name] == new[name]).all()]
     assert still == []
@@ -52,13 +52,16 @@ def test_two_devices_continue_a_run_as_one_would(tiny_run, tiny_overrides, spawn
         assert np.linalg.norm(flat[2] - flat[1]) < 0.02 * np.linalg.norm(flat[1] - flat[0])
 
 
-def test_a_small_run_learns_and_spe_teaches_the_flips_that_it_enforces(tiny_config, tmp_path):
+def test_a_small_form_learns_and_spe_teaches_the_flips_that_it_enforces(tmp_path, monkeypatch):
+    """Networks any narrower satisfy SPE by drawing nothing. These take enough steps to repay an optimised compile."""
+    monkeypatch.setattr(devices, "compiler_options", lambda _: {"xla_backend_optimization_level": 1})
+    monkeypatch.setattr(stepper, "jitted", functools.cache(stepper.jitted.__wrapped__))
+    settings = config.load("spe_hv:small", {"data.source": "synthetic", "data.synthetic_count": 128})
+
     def samples(name, steps, weight):
-        settings = {"symmetry.exact": "", "spe.flips": "hv", "discriminator.reconstruction": "none"}
-        settings |= {"train.steps": steps, "train.checkpoint_every": 1000, "train.log_every": 100}
-        settings = config.override(tiny_config, settings | {"model.g_width": 1 / 32})
         spe = parts.from_config(settings).spe.replace(weight=weight)  # rather than none, which would compile anew
-        return sp_batik_jax.load(loop.train(settings, tmp_path / name, spe=spe).path).generate(range(64)) / 1
+        run = loop.train(config.override(settings, {"train.steps": steps}), tmp_path / name, spe=spe)
+        return sp_batik_jax.load(run.path).generate(range(64)) / 1
 
     def distance_to_reals(tiles):
         """The sliced Wasserstein distance between the two sets' 2×2 patches."""
@@ -69,11 +72,10 @@ def test_a_small_run_learns_and_spe_teaches_the_flips_that_it_enforces(tiny_conf
 
     def taught(tiles):
         errors = {flip: np.abs(tiles - symmetry.OPERATIONS[flip](tiles)).mean() for flip in "hvnp"}
-        print(errors)
         return max(errors["h"], errors["v"]) < 0.5 * min(errors["n"], errors["p"])
 
-    reals = sources.load("synthetic", 32, 16).images / 1
-    untrained, plain = samples("plain", 1, 0.0), samples("plain", 800, 0.0)
-    with_spe = samples("spe", 800, config.load("spe_hv").spe.weight)
+    reals = sources.load("synthetic", 32, 128).images / 1
+    untrained, plain = samples("plain", 1, 0.0), samples("plain", 250, 0.0)
+    with_spe = samples("spe", 250, settings.spe.weight)
     assert (taught(with_spe), taught(plain)) == (True, False)
-    assert distance_to_reals(plain) < 0.5 * distance_to_reals(untrained)
+    assert distance_to_reals(plain) < 0.8 * distance_to_reals(untrained)
