@@ -3,14 +3,13 @@
 import functools
 
 import jax
-import jax.numpy as jnp
-from jaxtyping import Array, Int
+import numpy as np
 from ml_collections import ConfigDict
 
 from sp_batik_jax import architecture
 from sp_batik_jax.gan import spectral
 from sp_batik_jax.gan.generator import Generator
-from sp_batik_jax.gan.randomness import Random
+from sp_batik_jax.gan.randomness import Number, Random
 from sp_batik_jax.gan.spectral import Tree
 from sp_batik_jax.model_file import Snapshot
 
@@ -19,19 +18,21 @@ BATCHES = 16
 BATCH_SIZE = 8
 
 
+_iterate = jax.jit(spectral.iterate)
+
+
 @functools.partial(jax.jit, static_argnums=0)
-def _calibrate(generator: Generator, params: Tree, singulars: Tree) -> tuple[Tree, Tree]:
-    singulars = jax.lax.fori_loop(0, POWER_ITERATIONS, lambda _, last: spectral.iterate(params, last), singulars)
-    weights = spectral.normalise(params, singulars)
-
-    def moments(batch: Int[Array, ""]) -> Tree:
-        inputs = generator.inputs(Random(0, batch), BATCH_SIZE)
-        return generator.apply({"params": weights}, *inputs, mutable="moments")[1]["moments"]
-
-    return singulars, jax.tree.map(lambda each: each.mean(0), jax.lax.map(moments, jnp.arange(BATCHES)))
+def _moments(generator: Generator, params: Tree, singulars: Tree, batch: Number) -> Tree:
+    inputs = generator.inputs(Random(0, batch), BATCH_SIZE)
+    return generator.apply({"params": spectral.normalise(params, singulars)}, *inputs, mutable="moments")[1]["moments"]
 
 
 def snapshot(config: ConfigDict, generator: Generator, step: int, params: Tree, singulars: Tree) -> Snapshot:
     """On the host. The power iteration starts from the live network's `singulars`."""
-    calibrated = _calibrate(generator, *jax.device_put((params, singulars), jax.devices()[0]))
-    return Snapshot(config, step, *jax.device_get((params, *calibrated)), architecture.own_class(generator))
+    params, singulars = jax.device_put((params, singulars), jax.devices()[0])
+    # The loops are in Python, because XLA's CPU backend runs a network far slower inside a loop of its own.
+    for _ in range(POWER_ITERATIONS):
+        singulars = _iterate(params, singulars)
+    moments = jax.device_get([_moments(generator, params, singulars, batch) for batch in range(BATCHES)])
+    batch_stats = jax.tree.map(lambda *each: np.mean(each, axis=0), *moments)
+    return Snapshot(config, step, *jax.device_get((params, singulars)), batch_stats, architecture.own_class(generator))

@@ -99,7 +99,9 @@ def test_at_phone_width_everything_fits_and_refusals_are_shown(page):
         "all => all.map(e => e.getBoundingClientRect())"
     )
     assert len(boxes) > 40
-    assert all(box["left"] >= 0 and box["right"] <= 340 and min(box["width"], box["height"]) >= 24 for box in boxes)
+    assert [
+        box for box in boxes if box["left"] < 0 or box["right"] > 340 or min(box["width"], box["height"]) < 24
+    ] == []
     assert page.evaluate("document.documentElement.scrollWidth") == 340
     page.get_by_role("radio", name="Rose").check()
     expect(page.locator("#cloth")).to_be_in_viewport()
