@@ -1,4 +1,4 @@
-"""The model to pick: symmetric by construction. docs/exact.md has its scores beside the paper's best model."""
+"""The model to pick: symmetric by construction. docs/exact.md has its scores."""
 
 from ml_collections import ConfigDict
 

@@ -205,7 +205,8 @@ def parse_overrides(arguments: Sequence[str], config: ConfigDict | None = None) 
         raise UserError(f"Can't read a setting ({' '.join(str(error).split())}); correct it.") from None
     if unread:
         raise UserError(f"Can't read the argument {unread[0]!r}; settings are written --config.FIELD=VALUE.")
-    return {name: _tidied(name, value, known[name]) for name, value in parser["config"].override_values.items()}
+    values = config_flags.get_override_values(parser["config"])
+    return {name: _tidied(name, value, known[name]) for name, value in values.items()}
 
 
 def override(config: ConfigDict, values: Mapping[str, Any]) -> ConfigDict:

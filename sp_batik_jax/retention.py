@@ -56,7 +56,7 @@ def stored(run: Run) -> list[Stored]:
     for paths, every in ((generators, train.snapshot_every), (checkpoints, 0)):
         for step, path in paths.items():
             holds = {_LATEST: step in [*paths][-train.keep_checkpoints :], _BEST: step == best}
-            holds |= {"snapshot": every and step % every == 0, marks.get(_name(path), ""): _name(path) in marks}
+            holds |= {"snapshot": every > 0 and step % every == 0, marks.get(_name(path), ""): _name(path) in marks}
             found.append(Stored(step, path, [reason for reason in holds if holds[reason]]))
     return sorted(found)
 

@@ -35,7 +35,7 @@ def _draw(generator: Generator, variables: Tree, latents: Latents, noise_seeds: 
 
 @functools.partial(jax.jit, static_argnums=0)
 def _render(generator: Generator, variables: Tree, latents: Latents, noise_seeds: Seeds) -> UInt8[Array, "n s s 3"]:
-    return quantise(_draw(generator, variables, latents, noise_seeds))
+    return jnp.asarray(quantise(_draw(generator, variables, latents, noise_seeds)))
 
 
 def _checked(seeds: Numbers) -> Seeds:

@@ -84,7 +84,7 @@ class BatchNorm(nn.Module):
         bias = self.param("bias", nn.initializers.zeros, (channels,), jnp.float32)
         wide = x.reshape(-1, self.batches, x.shape[1] * x.shape[2], channels).astype(float)
         if self.has_variable("batch_stats", "mean"):
-            mean, square = (self.get_variable("batch_stats", name) for name in ("mean", "square"))
+            mean, square = (self.variables["batch_stats"][name] for name in ("mean", "square"))
         else:
             mean, square = wide.mean((0, 2), keepdims=True), jnp.square(wide).mean((0, 2), keepdims=True)
         if self.is_mutable_collection("moments") and not self.is_initializing():

@@ -41,7 +41,7 @@ def _fixed(**default: Any) -> Any:
 class Gan(struct.PyTreeNode):
     """The defaults are the paper's."""
 
-    generator: Generator = _fixed()
+    generator: Generator = struct.field(pytree_node=False)
     critics: Mapping[str, Critic]
     spe: Spe | None = None
     g_terms: Terms = _fixed(default=FrozenDict())

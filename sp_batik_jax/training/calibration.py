@@ -35,4 +35,5 @@ def snapshot(config: ConfigDict, generator: Generator, step: int, params: Tree, 
         singulars = _iterate(params, singulars)
     moments = jax.device_get([_moments(generator, params, singulars, batch) for batch in range(BATCHES)])
     batch_stats = jax.tree.map(lambda *each: np.mean(each, axis=0), *moments)
-    return Snapshot(config, step, *jax.device_get((params, singulars)), batch_stats, architecture.own_class(generator))
+    params, singulars = jax.device_get((params, singulars))
+    return Snapshot(config, step, params, singulars, batch_stats, architecture.own_class(generator))

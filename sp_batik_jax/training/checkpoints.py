@@ -43,7 +43,8 @@ def from_names(template: Any, arrays: Mapping[str, np.ndarray], prefix: str = ""
 
     def fetch(path: tuple[Any, ...], wanted: Any) -> Any:
         name = prefix + _name(path)
-        found = jax.random.wrap_key_data(arrays[name], dtype=wanted.dtype) if _is_key(wanted) else arrays[name]
+        found: Any = arrays[name]
+        found = jax.random.wrap_key_data(found, dtype=wanted.dtype) if _is_key(wanted) else found
         if found.shape != wanted.shape:
             raise KeyError(name)
         return found
