@@ -77,8 +77,15 @@ def _expanded(argument: str) -> str:
     return f"{found[1] or ''}{files.expanded(found[2])}" if found else argument
 
 
+def _silence_orbax() -> None:
+    """It logs a trace for an error that it also raises, and after a failed read one more for each still in flight."""
+    logging.getLogger("absl").setLevel(logging.CRITICAL)
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda lost: None if str(lost.exc_value) == "Event loop is closed" else report(lost)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    logging.getLogger("absl").setLevel(logging.CRITICAL)  # Orbax logs a trace for each error that it also raises
+    _silence_orbax()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are cleared away
     try:
         _dispatch([*map(_expanded, sys.argv[1:] if arguments is None else arguments)])
