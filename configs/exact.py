@@ -12,7 +12,7 @@ def get_config(form: str = "") -> ConfigDict:
     # With DiffAug's colour changes, the frozen features let the rarer colours go.
     config.train.update(ema_warmup=True, diffaug=("translation",))
     if form:  # the networks draw a quadrant, so they are the size of the paper's small forms
-        config.model.size, config.train.steps = 64, 2000
+        config.model.size = 64
     else:
         config.train.steps = 50_000
     return config

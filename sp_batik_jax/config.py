@@ -25,7 +25,7 @@ AUGMENTATIONS = ("color", "translation", "cutout")
 _SMALL = {
     "model": {"size": 32, "latent": 64, "g_width": 0.125, "d_width": 0.125},
     "discriminator": {"reconstruction": "pixel", "feature_size": 64, "feature_width": 0.25},
-    "train": {"steps": 3000, "learning_rate": 1e-3, "ema_decay": 0.99, "ema_warmup": True},
+    "train": {"steps": 2000, "learning_rate": 1e-3, "ema_decay": 0.99, "ema_warmup": True},
     "eval": {"metrics": ()},
 }
 _PATHS = ("data.source", "train.init_from", "pretrained_dir")
