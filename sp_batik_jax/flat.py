@@ -1,0 +1,109 @@
+"""A flat tile: a smooth field for each colour, and the one renderer that turns those into pixels at any size.
+
+Fields and weights are rounded to whole numbers and every sum is exact, so pixels that a flip, turn or half shift maps
+to each other come out equal to the last bit, on any processor.
+"""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from jaxtyping import Float, Float32, Int, Int16, Shaped, UInt8
+
+from sp_batik_jax.symmetry import IDENTITY, Operation
+
+# A layout's unit: rows of cells, each the tile under an operation.
+Cells = list[list[Operation]]
+Labels = UInt8[np.ndarray, "_ _"]
+Planes = Float[np.ndarray, "_ _ _"]
+
+BLOCK = [[IDENTITY]]
+MAX_FIELDS = 64
+_LEVELS = 2**13
+_WEIGHT_SCALE = 2**14
+# The side of what is rendered at once, in pixels and in samples: small enough to stay in the processor's cache.
+_PATCH = 128
+
+
+@functools.lru_cache(maxsize=512)
+def _weights(source: int, target: int, start: int, stop: int) -> tuple[range, Float[np.ndarray, "_ _"]]:
+    """The samples that reach some of `target` pixels, which may lie past the tile's edges, and their weights."""
+    centres = (2 * np.arange(start, stop) + 1) * source - target
+    taps = range(centres[0] // (2 * target) - 1, centres[-1] // (2 * target) + 3)
+    distance = np.abs(centres[:, None] - 2 * target * np.array(taps)) / (2 * target)
+    far, near = (2 - distance).clip(0), (1 - distance).clip(0)
+    return taps, np.rint((far * far * far - 4 * near * near * near) * (_WEIGHT_SCALE / 6))
+
+
+def spline(source: int, target: int) -> Float32[np.ndarray, "target source"]:
+    """The matrix that enlarges a periodic line of samples as the renderer does."""
+    taps, weights = _weights(source, target, 0, target)
+    matrix = weights @ np.eye(source)[np.array(taps) % source]
+    return (matrix / matrix.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _piece(tile: Shaped[np.ndarray, "_ _ ..."], cells: Cells, rows: range, columns: range) -> np.ndarray:
+    """A rectangle of the endless cloth that the layout makes of the tile."""
+    height, width = tile.shape[:2]
+    if min(rows.start, columns.start) >= 0 and rows.stop <= height and columns.stop <= width:
+        return tile[rows.start : rows.stop, columns.start : columns.stop]
+    (row, y), (column, x) = np.divmod(np.array(rows)[:, None], height), np.divmod(np.array(columns), width)
+    if cells == BLOCK:
+        return tile[y[:, 0]][:, x]
+    _, flip_y, flip_x, shift_y, shift_x = np.array(cells)[row % len(cells), column % len(cells[0])].transpose(2, 0, 1)
+    y, x = (y - shift_y * (height // 2)) % height, (x - shift_x * (width // 2)) % width
+    return tile[np.where(flip_y, height - 1 - y, y), np.where(flip_x, width - 1 - x, x)]
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Flat:
+    """Each point takes the colour of its strongest field. Several fields may have one colour.
+
+    `fields` holds the control points of uniform cubic B-splines, at the centres of a grid over the whole repeat.
+    """
+
+    fields: Shaped[np.ndarray, "_ _ _"]
+    palette: UInt8[np.ndarray, "_ _"]
+
+    @functools.cached_property
+    def levels(self) -> Int16[np.ndarray, "_ _ _"]:
+        """The fields as the whole numbers that are drawn."""
+        if self.fields.dtype == np.int16:
+            return self.fields
+        fields = np.nan_to_num(np.asarray(self.fields, np.float32))
+        return np.rint(fields * (_LEVELS / max(float(np.abs(fields).max()), 1e-20))).astype(np.int16)
+
+    def _controls(self, cells: Cells, rows: range, columns: range) -> tuple[Int[np.ndarray, "_"], Planes]:
+        """The fields that matter in a rectangle, and their control points there."""
+        return np.arange(len(self.palette)), _piece(self.levels, cells, rows, columns).transpose(2, 0, 1).astype(float)
+
+    def _patches(
+        self, shape: tuple[int, int], cells: Cells, rows: range, columns: range
+    ) -> Iterator[tuple[tuple[slice, slice], Int[np.ndarray, "_"], Planes]]:
+        """For each patch of a rectangle of cloth whose tiles are `shape`: its place, its fields and their values."""
+        axes = []
+        for source, target, span in zip(self.fields.shape[:2], shape, (rows, columns), strict=True):
+            step = max(1, min(_PATCH, _PATCH * target // source))
+            bounds = itertools.pairwise([*span[::step], span.stop])
+            axes.append([(slice(a - span.start, b - span.start), *_weights(source, target, a, b)) for a, b in bounds])
+        for (ys, from_rows, down), (xs, from_columns, across) in itertools.product(*axes):
+            which, controls = self._controls(cells, from_rows, from_columns)
+            yield (ys, xs), which, down * MAX_FIELDS @ (np.ascontiguousarray(controls) @ across.T)
+
+    def strongest(self, shape: tuple[int, int], cells: Cells = BLOCK) -> Labels:
+        """Each pixel's field, in a tile of (height, width) whose neighbours are the layout's."""
+        labels = np.empty(shape, np.uint8)
+        for place, which, values in self._patches(shape, cells, range(shape[0]), range(shape[1])):
+            values += which[:, None, None]  # carried in the spare low bits, which is far quicker than argmax
+            labels[place] = values.max(axis=0).astype(np.int64) & (MAX_FIELDS - 1)
+        return labels
+
+    def pixels(self, side: int | tuple[int, int], cells: Cells = BLOCK) -> UInt8[np.ndarray, "_ _ _"]:
+        """The tile at a square side or at (height, width), with hard edges and only the palette's colours."""
+        labels = self.strongest(side if isinstance(side, tuple) else (side, side), cells)
+        pixels = np.empty((*labels.shape, self.palette.shape[1]), np.uint8)
+        for top in range(0, len(labels), _PATCH):  # `take` widens its indices to eight bytes
+            pixels[top : top + _PATCH] = self.palette.take(labels[top : top + _PATCH], axis=0)
+        return pixels
