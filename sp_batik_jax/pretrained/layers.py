@@ -10,14 +10,14 @@ from jaxtyping import Array, Float
 from sp_batik_jax.convolution import Padding, conv
 
 Maps = Float[Array, "n _ _ _"]
-# ImageNet's channel means and deviations, for images in [-1, 1].
-_MEAN = 2 * np.array([0.485, 0.456, 0.406]) - 1
-_DEVIATION = 2 * np.array([0.229, 0.224, 0.225])
+# ImageNet's. Not arrays: JAX would keep their float32 forms from one trace, and use them in a float64 one.
+_MEAN = (0.485, 0.456, 0.406)
+_DEVIATION = (0.229, 0.224, 0.225)
 
 
 def standardise(images: Float[Array, "n h w 3"]) -> Float[Array, "n h w 3"]:
     """Turns images in [-1, 1] into what ImageNet classifiers expect."""
-    return ((images - jnp.asarray(_MEAN)) / jnp.asarray(_DEVIATION)).astype(images.dtype)
+    return ((images - (2 * np.array(_MEAN) - 1)) / (2 * np.array(_DEVIATION))).astype(images.dtype)
 
 
 def biased_conv(x: Maps, layer: tuple[Array, ...], stride: int = 1, padding: Padding = 0) -> Maps:

@@ -8,7 +8,7 @@ import pytest
 import torch
 import torchvision
 
-from sp_batik_jax.pretrained import lpips
+from sp_batik_jax.pretrained import layers, lpips
 
 
 @pytest.fixture(scope="module")
@@ -52,3 +52,11 @@ def test_lpips_in_bfloat16_is_close_and_returns_float32(weights, pictures):
     narrow = [image.astype(jnp.bfloat16) for image in (a, b)]
     assert {x.dtype for x in jax.eval_shape(lpips.features, weights, narrow[0])} == {jnp.dtype(jnp.bfloat16)}
     np.testing.assert_allclose(jax.jit(total)(weights, *narrow)[1], value_and_grad(weights, a, b)[1], rtol=0.02)
+
+
+def test_a_float32_trace_leaves_no_rounding_in_a_float64_one():
+    black, narrow = -np.ones((1, 1, 1, 3)), jax.jit(layers.standardise)
+    narrow(black)
+    with jax.enable_x64():
+        wide = np.asarray(jax.jit(lambda images: layers.standardise(images))(black))
+    np.testing.assert_allclose(wide.ravel(), [-0.485 / 0.229, -0.456 / 0.224, -0.406 / 0.225], rtol=1e-14)
