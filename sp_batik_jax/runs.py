@@ -3,6 +3,7 @@
 import json
 import platform
 import shutil
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
@@ -94,7 +95,15 @@ class Run:
             raise UserError(
                 f"{self.path} was imported; choose another --workdir, and add --config.train.init_from={self.path}."
             )
-        if stored["fingerprint"] != fingerprint:
+        if stored["fingerprint"] == fingerprint:
+            return
+        # The synthetic set belongs to this package, so the user has no older images to restore.
+        if source == self.config().data.source == "synthetic" and count == stored["count"]:
+            print(
+                f"The synthetic set has changed since {self.path} was trained; it goes on with the new one.",
+                file=sys.stderr,
+            )
+        else:
             raise UserError(
                 f"{self.path} was trained on other data ({stored['count']} images from {self.config().data.source}; "
                 f"now {count} from {source}, with another fingerprint); restore those images, or choose another "

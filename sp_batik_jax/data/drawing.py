@@ -3,6 +3,7 @@
 A point is a complex number: the tile's centre is 0, the middle of an edge is 1 and a corner is 1 + 1j.
 """
 
+import cmath
 import functools
 import math
 
@@ -13,11 +14,18 @@ from sp_batik_jax.images import Picture
 
 Points = Complex[np.ndarray, " points"]
 Shape = Float[np.ndarray, " points"]
+Curve = Complex[np.ndarray, " vertices"]
 Colour = Float[np.ndarray, "3"]
 
 DIAGONAL = complex(math.sqrt(0.5), math.sqrt(0.5))
 # Smaller tiles are sampled four times a pixel, since their dots and lines are finer than one.
 _SUPERSAMPLE_BELOW = 128
+# Every shape begins with its values at these points, so that what is measured there is the same at every size.
+_PROBED = 36
+PROBES = np.array([complex(x, y) / _PROBED for x in range(_PROBED + 1) for y in range(x + 1)], np.complex64)
+# How far each probe is from the nearest mirror that it does not lie on, and how many it lies on.
+_MIRRORS = np.array([PROBES.imag, 1 - PROBES.real, (PROBES.real - PROBES.imag) * DIAGONAL.real])
+APART, MIRRORED = np.where(_MIRRORS > 0, _MIRRORS, 2).min(axis=0), (_MIRRORS == 0).sum(axis=0)
 
 
 @functools.cache
@@ -37,25 +45,16 @@ class Canvas:
     """One tile. `centre`, `corner` and `edge` are the same points, as seen from each kind of mirror crossing."""
 
     def __init__(self, size: int, ground: Colour) -> None:
-        self.centre, self._shown, self._samples = _eighth(size)
+        drawn, self._shown, self._samples = _eighth(size)
+        self.centre = np.concatenate([PROBES, drawn])
         self.corner = mirror(self.centre - (1 + 1j))
         self.edge = mirror(self.centre - 1)
         self._pixel = 2 / size / self._samples
-        self._colours = np.repeat(ground.astype(np.float32)[:, None], len(self.centre), axis=1)
+        self._colours = np.repeat(ground.astype(np.float32)[:, None], len(drawn), axis=1)
 
     def fill(self, shape: Shape, colour: Colour) -> None:
-        cover = np.minimum(np.maximum(0.5 - shape / self._pixel, 0), 1)
+        cover = np.minimum(np.maximum(0.5 - shape[len(PROBES) :] / self._pixel, 0), 1)
         self._colours += (colour[:, None] - self._colours) * cover
-
-    def outlined(self, shape: Shape, colour: Colour, line: Colour, width: float = 0.022) -> None:
-        self.fill(shape, line)
-        self.fill(shape + width, colour)
-
-    def stipple(self, region: Shape, spacing: float, radius: float, colour: Colour) -> None:
-        """Fills a region with dots (cecek) on a diagonal grid, unless they are too close for the pixels to show."""
-        if spacing > 2.5 * self._pixel * self._samples:
-            cells = self.centre * (DIAGONAL / spacing)
-            self.fill(np.maximum(np.abs(cells - np.rint(cells)) * spacing - radius, region), colour)
 
     def picture(self) -> Picture:
         colours = self._colours.reshape(3, self._samples**2, -1).mean(axis=1).T
@@ -81,17 +80,8 @@ def disc(points: Points, radius: float) -> Shape:
     return np.abs(points) - radius
 
 
-def square(points: Points, radius: float) -> Shape:
-    return np.maximum(np.abs(points.real), np.abs(points.imag)) - radius
-
-
 def diamond(points: Points, radius: float) -> Shape:
     return (np.abs(points.real) + np.abs(points.imag) - radius) * DIAGONAL.real
-
-
-def line(shape: Shape, width: float) -> Shape:
-    """A shape's outline."""
-    return np.abs(shape) - width / 2
 
 
 def oval(points: Points, start: float, end: float, width: float) -> Shape:
@@ -115,6 +105,73 @@ def kite(points: Points, start: float, end: float, width: float) -> Shape:
     return (np.abs(points.real - (start + a)) * b + np.abs(points.imag) * a - a * b) / math.hypot(a, b)
 
 
-def beads(points: Points, ring: float, radius: float) -> Shape:
-    """A circle of dots, as many as fit."""
-    return disc(around(points, 4 * max(2, round(ring / radius / 2))) - ring, radius)
+def drop(points: Points, start: float, end: float, width: float) -> Shape:
+    """A teardrop along the level axis, with its point at the start."""
+    radius = min(width / 2, (end - start) * 0.42)
+    length = end - start - radius
+    sine = radius / length
+    cosine = math.sqrt(1 - sine * sine)
+    x, y = points.real - start, np.abs(points.imag)
+    nearest = (x + y * (sine / cosine)).clip(0, length)
+    return np.sqrt((x - nearest) ** 2 + y * y) - nearest * sine
+
+
+def halved(points: Points) -> Points:
+    """Folds points so that what is on one side of the level axis appears on both."""
+    return points.real + 1j * np.abs(points.imag)
+
+
+def repeated(points: Points, spacing: float) -> Points:
+    """Folds points so that what is at 0 appears all along the level axis."""
+    return points - spacing * np.rint(points.real / spacing)
+
+
+def bent(points: Points, angle: float, radius: float) -> Points:
+    """Bends the level axis, so that it leaves 0 at an angle and follows a circle of this radius."""
+    seen = points / cmath.rect(1, angle) - 1j * radius
+    return (np.angle(seen) + math.pi / 2) * radius + 1j * (radius - np.abs(seen))
+
+
+def followed(points: Points, curve: Curve) -> tuple[Points, float]:
+    """Points as their distance along a curve + 1j × their distance to its right, and the curve's length."""
+    curve = curve.astype(np.complex64)
+    steps, middles = np.diff(curve), (curve[1:] + curve[:-1]) / 2
+    lengths = np.abs(steps)
+    nearest = np.abs(points[:, None] - middles).argmin(axis=1)
+    local = (points - middles[nearest]) * (lengths / steps)[nearest]
+    beyond = np.maximum(np.abs(local.real) - lengths[nearest] * 0.75, 0)
+    along = (lengths.cumsum() - lengths / 2)[nearest] + local.real
+    return along - 1j * np.copysign(np.sqrt(local.imag**2 + beyond**2), local.imag), float(lengths.sum())
+
+
+def arch(start: complex, end: complex, leaving: float, arriving: float) -> Curve:
+    """A curve that leaves and arrives at these angles to its chord. Equal angles give an arc, and opposite an ogee."""
+    along = np.linspace(-1, 1, 20)
+    path = np.r_[0, np.exp(1j * (along * (leaving + arriving) / 2 + along**2 * (arriving - leaving) * 0.75)).cumsum()]
+    return start + (end - start) * path / path[-1]
+
+
+def scroll(height: float, turns: float, tail: float) -> Curve:
+    """A tendril that sets out along the level axis and curls up to this height."""
+    heading = np.linspace(0.05, 1, 36) ** 1.5 * (2 * math.pi * turns)
+    reach = (1 - heading * 0.088 + tail * np.exp(-3 * heading)) * np.gradient(heading)
+    path = np.r_[0, (reach * np.exp(1j * heading)).cumsum()]
+    return path * (height / path.imag.max())
+
+
+def dotted(room: Shape, distance: float, spacing: float) -> list[complex]:
+    """Spaced points at a distance from a shape, found by sliding the nearest probes down its slope."""
+    grid = np.zeros((_PROBED + 1, _PROBED + 1))
+    lower = np.tril_indices(_PROBED + 1)
+    grid[lower] = grid.T[lower] = off = room[: len(PROBES)] - distance
+    across, up = np.array(np.gradient(np.pad(grid, 1, "reflect"), 1 / _PROBED))[:, 1:-1, 1:-1]
+    slope = (across + 1j * up)[lower]
+    places = PROBES - off * slope / np.abs(slope).clip(0.5) ** 2
+    # Midway between two shapes there is little slope to slide down, so a probe there must fit nearly as it is.
+    reach = np.where(np.abs(slope) > 0.9, 0.7, 0.25) / _PROBED
+    near = np.flatnonzero((off > -reach) & (off < 0.7 / _PROBED) & (spacing * 0.45 < APART))
+    chosen: list[complex] = []
+    for place in places[near[np.argsort(-MIRRORED[near], kind="stable")]].tolist():
+        if all(abs(place - other) > spacing for other in chosen):
+            chosen.append(place)
+    return chosen

@@ -1,268 +1,382 @@
-"""Seeded batik-like tiles with exact p4m symmetry, in four of Java's geometric families."""
+"""Seeded batik-like tiles with exact p4m symmetry. A layout places the large motifs, and a hand fills them in."""
 
+import cmath
+import colorsys
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from jaxtyping import Float
 from numpy.random import Generator
 
-from sp_batik_jax.data.drawing import (
-    DIAGONAL,
-    Canvas,
-    Colour,
-    Points,
-    Shape,
-    around,
-    beads,
-    diamond,
-    disc,
-    kite,
-    leaf,
-    line,
-    mirror,
-    oval,
-    square,
-)
+from sp_batik_jax.data import drawing as d
+from sp_batik_jax.data.drawing import DIAGONAL, PROBES, Points, Shape
 from sp_batik_jax.images import Picture
 
 T = TypeVar("T")
+Ink = int
 
-
-class Dyes(NamedTuple):
-    dark: Colour
-    main: Colour
-    accent: Colour
-    light: Colour
-
-
+DARK, LIGHT = 0, 1
+# A tile is 2 wide. Dots of a smaller radius, or closer together, would be lost on a model that sees it at 128 px.
+_DOT, _GAP = 0.026, 0.03
+_PETALS = (d.leaf, d.leaf, d.leaf, d.oval, d.kite, d.drop, d.drop)
+# The side of a frame, as its depth and the angles at its ends: two stars, two lobes, a pointed arch and an ogee.
+_FRAMES = (0.55, 0.0, 0.0), (0.5, -0.3, -0.3), (0.42, 0.9, 0.9), (0.3, 0.7, 0.7), (0.45, 0.4, 0.7), (0.45, -0.4, 1.2)
+# The darkest dye, the lightest, and the rest in the order that they are added. Earlier palettes are used more.
 _PALETTES = (
-    "24150e 8a4b20 c98f42 f3e4c2",  # soga of Solo
-    "1d1410 6f3a1c b5722f efdcb4",
-    "141c33 8d4f24 c9974e f5ecd7",  # soga over indigo, as in Yogyakarta
-    "101b38 27497c b9782f f2e7cd",
-    "0e1a3a 24508c 7fa6cc f3f1e7",  # kelengan: indigo alone
-    "12264d 3a679e a3bfd8 f6f1e2",
-    "131d3b 96302a d19a4a f4e8cf",  # bang-biru of the north coast
-    "14262e 2c5f6e c2853b f1e6c9",
+    "24150e f3e4c2 8a4b20 d09a4a 5a2f18",  # soga of Solo
+    "1d1410 e6c487 9a5a26 62301a f6ecd2",
+    "2e1a12 f5ecd7 a8642c d9b271 6e2a1c",
+    "141c33 f7f1e1 8d4f24 c9974e 2c4a78",  # soga over indigo, as in Yogyakarta
+    "101b38 f2e7cd b9782f 27497c 7b3a1e 8fa9c4",
+    "17151a f4efe4 7d3f22 bd8a55 4d5a70",
+    "0e1a3a f3f1e7 2f5f9e 8fb2d6",  # kelengan: indigo alone
+    "16307a fbfaf5 4f86c9 aecdea e3ac38",
+    "131d3b f4e8cf a82f2a 35608f d9a44e",  # bang-biru of the north coast
+    "4a1016 f6e9d2 b5302b e09a7c 26355c",  # the red of Lasem
+    "17261f f3e7c8 b23a2c 3f7a52 dca93f 27456e",  # bang-ijo
+    "1a1214 f7eedb a01f27 e0a528 2f6b45",  # Madura
+    "10303a f1e6c9 2c7f86 d98a3b 9ccabd b5402f",
+    "23264f fbf1e0 d4566c 4fa09b f0bd5a efb0ae",  # Pekalongan
+    "33162e f3e6d6 8c3a62 d99a62 7f9468",
+    "20301c f0e8c6 667d35 cfae4a 94492a",
 )
-_DYES = np.array([list(bytes.fromhex(palette)) for palette in _PALETTES], np.float32).reshape(-1, 4, 3)
 
 
-def _pick(rng: Generator, options: Sequence[T]) -> T:
-    return options[int(rng.integers(len(options)))]
-
-
-def _eye(canvas: Canvas, points: Points, radius: float, dyes: Dyes) -> None:
-    canvas.fill(disc(points, radius), dyes.dark)
-    canvas.outlined(disc(points, radius * 0.8), dyes.main, dyes.light, radius * 0.35)
-
-
-def _flower(canvas: Canvas, rng: Generator, points: Points, radius: float, dyes: Dyes) -> None:
-    """Petals over a second row of petals, round an eye."""
-    count = _pick(rng, (4, 8, 8, 12) if radius > 0.4 else (4, 4, 8))
-    petal = _pick(rng, (leaf, leaf, oval, kite))
-    turned = bool(rng.integers(2))
-    width = radius * min(0.5, rng.uniform(3.0, 3.8) / count)
-    front, back = around(points, count, turned), around(points, count, not turned)
-    colour, vein, behind = _pick(
-        rng,
-        (
-            (dyes.light, dyes.main, dyes.accent),
-            (dyes.accent, dyes.dark, dyes.light),
-            (dyes.light, dyes.accent, dyes.main),
-        ),
-    )
-    canvas.outlined(
-        leaf(back, radius * 0.1, radius * rng.uniform(0.8, 1.05), width * 0.9) - 0.01, behind, dyes.dark, 0.016
-    )
-    canvas.outlined(petal(front, radius * 0.08, radius, width) - 0.012, colour, dyes.dark, 0.016)
-    if radius > 0.24:
-        canvas.fill(petal(front, radius * 0.3, radius * 0.8, width * 0.36), vein)
-    if radius > 0.45 and rng.random() < 0.6:
-        _flower(canvas, rng, points, radius * 0.42, dyes)
+def _dyes(rng: Generator) -> Float[np.ndarray, "inks 3"]:
+    """Three to six inks: mostly from a traditional bath, and otherwise on two hues picked freely."""
+    if rng.random() < 0.82:
+        palette = _PALETTES[int(len(_PALETTES) * rng.random() ** 1.35)]
+        bath = np.array(list(bytes.fromhex(palette)), float).reshape(-1, 3)
     else:
-        _eye(canvas, points, radius * rng.uniform(0.18, 0.26), dyes)
+        hue, other, vivid = rng.random(), rng.uniform(0.3, 0.7), rng.uniform(0.2, 0.55)
+        tones = (hue, 0.15), (0.12, 0.93), (hue, 0.38), (hue + other, 0.6), (hue, 0.72), (hue + other, 0.33)
+        bath = np.array([colorsys.hls_to_rgb(hue % 1, lightness, vivid) for hue, lightness in tones]) * (255, 248, 228)
+    bath = bath[: rng.choice((3, 4, 4, 5, 5, 6, 6))]
+    return (bath * rng.uniform(0.92, 1.05, (len(bath), 1)) + rng.normal(0, 3, bath.shape)).clip(0, 255)
 
 
-def _frame(rng: Generator, points: Points, radius: float) -> Shape:
-    """The outline of a medallion, reaching `radius` along the axes."""
-    match rng.integers(6):
-        case 0:
-            return diamond(points, radius * 1.1)
-        case 1:
-            return np.minimum(diamond(points, radius * 1.06), square(points, radius * 0.75))
-        case 2:
-            return disc(points - radius * 0.48, radius * 0.54).clip(max=disc(points, radius * 0.6))
-        case 3:
-            lobes = disc(around(points, _pick(rng, (8, 12, 16))) - radius * 0.74, radius * 0.28)
-            return np.minimum(lobes, disc(points, radius * 0.8))
-        case 4:
-            return np.maximum(diamond(points, radius * 1.33), square(points, radius * 0.94))
-    return disc(points, radius)
+class _Hand:
+    """Draws one design in one manner, and keeps track of the room that is left on the present ground."""
+
+    def __init__(self, rng: Generator, size: int) -> None:
+        self.rng, self.dyes = rng, _dyes(rng).astype(np.float32)
+        self.tones = (self.dyes * (0.3, 0.59, 0.11)).sum(axis=1).tolist()
+        self.uses = [0.0] * len(self.dyes)
+        self.ground = self.pick((DARK, DARK, DARK, DARK, LIGHT, LIGHT, LIGHT, 2, 2, len(self.dyes) - 1))
+        self.canvas = d.Canvas(size, self.dyes[self.ground])
+        self.room: Shape = np.full(len(self.canvas.centre), 2, np.float32)
+        self.busy = rng.random()  # from bold and simple to fine and full
+        self.line = 0.05 - 0.023 * self.busy**0.6 + rng.uniform(-0.004, 0.004)
+        self.dot = max(_DOT, self.line * 0.85)
+        # Shapes are parted by a line of bare wax, by a dark line, or by a gap as in a stencil.
+        self.outline = self.pick((LIGHT, LIGHT, DARK, DARK, None))
+        self.petals = self.pick(_PETALS), self.pick(_PETALS)
+
+    def pick(self, options: Sequence[T]) -> T:
+        return options[int(self.rng.integers(len(options)))]
+
+    def chance(self, odds: float) -> bool:
+        return self.rng.random() < odds
+
+    def ink(self, *beside: Ink) -> Ink:
+        """An ink that stands out from the first of these and differs from the rest, favouring those least used."""
+
+        def merit(ink: Ink) -> float:
+            contrast = min(abs(self.tones[ink] - self.tones[beside[0]]), 85) / 14
+            return contrast - 5 * beside.count(ink) - min(self.uses[ink], 2.5) + self.rng.random() * 1.5
+
+        chosen = max(range(len(self.dyes)), key=merit)
+        self.uses[chosen] += 0.5
+        return chosen
+
+    def fill(self, shape: Shape, ink: Ink) -> None:
+        self.canvas.fill(shape, self.dyes[ink])
+        self.room = np.minimum(self.room, shape)
+
+    def clear(self, shape: Shape) -> None:
+        self.canvas.fill(shape - self.line, self.dyes[self.ground])
+
+    def paint(self, shape: Shape) -> Ink:
+        """Draws a shape with its outline, and returns its ink."""
+        if self.outline is None or abs(self.tones[self.outline] - self.tones[self.ground]) < 60:
+            self.clear(shape)
+            ink = self.ink(self.ground)
+        else:
+            shape = shape + self.line * 0.4
+            self.fill(shape - self.line, self.outline)
+            ink = self.ink(self.outline, self.ground)
+        self.fill(shape, ink)
+        return ink
+
+    def petal(self, points: Points, start: float, end: float, width: float, count: int = 0) -> None:
+        """A petal along the level axis, with as much filler (isen-isen) as it has room for."""
+        form = self.pick(self.petals)
+        shape = form(points, start, end, width)
+        if count:  # in a ring, stop short of the next petal
+            shape = np.maximum(shape, (points / cmath.rect(1, math.pi / count)).imag + self.line * 0.4)
+        under = self.paint(shape)
+        length, rim = end - start, self.line * 1.7
+        if width < rim * 2 + self.dot * 2 or length < 0.2 or self.chance(0.3 - 0.3 * self.busy):
+            return
+        middle = d.halved(points) - start - length * (0.65 if form is d.drop else 0.52)
+        ink, core = self.ink(under), shape + max(rim, width * 0.24)
+        match self.rng.integers(6 if width > 0.23 else 3):
+            case 0:
+                self.fill(d.leaf(middle, -length * 0.28, length * 0.26, max(width * 0.25, 0.045)), ink)
+            case 1:
+                reach = 0.081 * int((length * 0.5 - 0.08) / 0.16)
+                self.fill(np.maximum(d.disc(d.repeated(middle, 0.081), _DOT), np.abs(middle.real) - reach - 0.04), ink)
+            case 2:
+                self.fill(core, ink)
+            case 3:  # sawut: veins from a midrib
+                veins = np.abs(d.repeated(middle - middle.imag, self.line * 3.2).real) * 0.707
+                self.fill(np.maximum(np.minimum(veins, middle.imag) - self.line / 2, shape + rim * 0.8), ink)
+            case _:
+                self.fill(shape + rim, ink)
+                self.fill(shape + rim + max(self.line, width * 0.13), self.ink(ink))
+
+    def curl(self, points: Points, height: float, tail: float, ink: Ink) -> None:
+        """A tendril (ukel) that swells, thins and ends in a bead."""
+        curve = d.scroll(height, 1.4 if height > self.line * 11 else 1.15 if height > self.line * 6 else 0.85, tail)
+        seen, length = d.followed(points, curve)
+        swell = np.sin((seen.real / length).clip(0, 0.5) * math.tau) * (height * self.rng.uniform(0, 0.09))
+        stem = np.abs(seen.imag) - self.line * 0.55 - swell
+        self.fill(np.minimum(stem, d.disc(points - complex(curve[-1]), self.dot * 1.1 + height * 0.04)), ink)
+
+    def sprig(self, points: Points, start: float, end: float, half: float) -> None:
+        """A stem along the level axis, with tendrils or leaves that reach `half` to each side, and a bud."""
+        side, length, tip = d.halved(points) - start, end - start, 0.3
+        form, stem = self.pick((d.leaf, d.drop)), self.ink(self.ground)
+        if half > self.line * 5 and self.chance(0.55):
+            height = min(half, length * 0.48)
+            self.curl(side, height, length / height * 2.2 - 2, stem)
+            tip = 0.48
+        elif length > half * 3.2 or self.chance(0.35):
+            pairs, reach = 2 + (length > 0.65), half * 1.25
+            rows = [(side - length * 0.55 * row / pairs) / DIAGONAL for row in range(pairs)]
+            width = min(reach * 0.45, length * 0.4 / pairs)
+            self.paint(np.min([form(each, 0.02, reach, width) for each in rows], axis=0))
+            tip = 0.55
+        else:
+            for turn, reach in ((0.75, 0.6), (0.25, 0.82)) if half > 0.19 else ((0.4, 0.72),):
+                self.paint(form(d.bent(side, turn, length * 0.85), 0.0, length * reach, max(half * 0.42, 0.085)))
+        self.fill(np.abs(side - side.real.clip(0, length * 0.6)) - self.line / 2, stem)
+        self.petal(points, start + length * tip, end, min(half * 0.85, length * 0.32))
+
+    def rosette(self, points: Points, radius: float) -> None:
+        """Rings of petals or sprigs, from the outside in."""
+        if radius < 0.13:
+            under = self.paint(self.pick((d.disc, d.disc, d.diamond))(points, max(radius, self.dot * 1.6)))
+            if radius > self.line * 1.5 + self.dot:
+                self.fill(d.disc(points, max(radius * 0.36, _DOT)), self.ink(under))
+            return
+        count = self.pick([n for n in (4, 8, 8, 12, 16) if n == 4 or radius / n > 0.042 - 0.016 * self.busy])
+        turned = self.chance(0.5)
+        front, back = d.around(points, count, turned), d.around(points, count, not turned)
+        width = radius * min(0.56, self.rng.uniform(2.9, 3.8) / count)
+        if radius > 0.3 and self.chance(0.75 if count == 4 else 0.5):
+            self.petal(back, radius * 0.2, radius, width * (0.6 if count == 4 else 1), count)
+            radius *= 1 if count == 4 else 0.82  # so that more than slivers of the back row show
+        if count == 4 and radius > 0.5 and self.chance(0.7):
+            self.sprig(front, radius * 0.15, radius, radius * 0.36)
+        else:
+            self.petal(front, radius * 0.1, radius, width, count)
+        inner = radius * (self.rng.uniform(0.36, 0.48) if count > 8 or radius > 0.55 else 0.25)
+        if inner > 0.13:
+            self.clear(d.disc(points, inner))
+        self.rosette(points, inner)
+
+    def band(self, seen: Points, length: float, width: float) -> None:
+        """A border along the level axis: plain, striped, beaded, hatched or toothed."""
+        shape = np.abs(seen.imag) - width / 2
+        under = self.paint(shape)
+        if width < self.line * 2.2 + _DOT * 2:
+            return
+        inner = width - self.line * 2.2
+        spacing = length / max(1, round(length / self.pick((inner + self.line, inner * 1.3 + self.line))))
+        cell = d.repeated(seen, spacing)
+        marks = (
+            d.disc(cell, inner / 2),
+            d.disc(cell, inner / 2),
+            d.diamond(cell, inner * 0.62),
+            np.abs(seen.imag) - inner * 0.3,
+            np.maximum(np.abs(cell.real) - spacing / 4, shape + self.line * 0.8),
+        )
+        self.fill(self.pick(marks), self.ink(under))
+
+    def medallion(self, points: Points, radius: float) -> None:
+        """A round, lobed, starred or ogee frame, with a rosette on a ground of its own."""
+        count = self.pick((4, 4, 4, 8, 8, 12, 16) if radius > 0.6 else (4, 4, 8))
+        wedge = math.pi / count
+        depth, *angles = self.pick(((0, wedge, wedge), (wedge * 0.47, 0.0, 0.0), *_FRAMES, _FRAMES[-1]))
+        dip = 1 - wedge * depth
+        radius *= dip**-0.3
+        curve = d.arch(complex(radius), cmath.rect(radius * dip, wedge), *angles)
+        lobes = d.around(points, count, self.chance(0.35))
+        seen, length = d.followed(lobes, curve)
+        width = self.pick((self.line * 1.4, 0.07 if radius > 0.55 else 0.045))
+        if radius > 0.55 and (length > 0.34 or depth < 0.2) and self.chance(0.5):  # sharp bends would break the marks
+            width = self.line * 2.2 + 0.06
+        self.clear(seen.imag)
+        outside, ground = np.minimum(self.room, seen.imag), self.ground
+        self.ground = self.ink(ground)
+        self.fill(seen.imag + 0.01, self.ground)
+        if width > 0.08:
+            self.band(seen + 0.5j * width, length, width)
+        else:
+            self.fill(np.abs(seen.imag + width / 2) - width / 2, self.ink(self.ground, ground))
+        self.room = -seen.imag - width
+        inner = float(np.abs(curve).min()) - width - self.line * 1.6
+        if inner > 0.55 and self.chance(0.3):
+            self.medallion(points, inner * 0.8)
+        else:
+            if dip < 0.8 and inner > 0.3:
+                self.petal(lobes, inner * 0.3, radius - width * 1.5 - 0.08, inner * min(0.5, wedge))
+            self.rosette(points, inner - 0.08 * (inner > 0.4 and self.chance(0.5)))
+        self.finish()
+        self.room, self.ground = outside, ground
+
+    def motif(self, points: Points, radius: float, framed: float = 0.5) -> None:
+        (self.medallion if radius > 0.33 and self.chance(framed) else self.rosette)(points, radius)
+
+    def dots(self, rows: int) -> None:
+        """Rows of dots (cecek) that follow all that is drawn so far."""
+        ink = self.ink(self.ground)
+        for _ in range(rows):
+            if places := d.dotted(self.room, self.dot + _GAP, self.dot * 2 + _GAP * 0.85):
+                self.fill(np.min([d.disc(self.canvas.centre - at, self.dot) for at in places], axis=0), ink)
+
+    def finish(self) -> None:
+        """Puts a motif in each wide gap, and covers the rest of the ground with curls, leaves, lines or dots."""
+        centre, cover = self.canvas.centre, self.pick(("dots",) * 3 + ("curls", "leaves") * 2 + ("lines",))
+        ink, form = self.ink(self.ground), self.pick((d.leaf, d.drop))
+        for _ in range(8):
+            fit = np.minimum(self.room[: len(PROBES)], d.APART + 0.015) - self.line * 1.2
+            # Places on a mirror look deliberate. The last term breaks ties, which rounding would otherwise decide.
+            best = int((fit * (1 + 0.3 * d.MIRRORED + 0.001 * np.abs(PROBES - 0.3j))).argmax())
+            at, radius = complex(PROBES[best]), float(fit[best])
+            if radius < (0.075 if d.MIRRORED[best] > 1 or cover in ("curls", "leaves") else 0.1 + 0.08 * self.busy):
+                break
+            points = (centre - at) / (1j if at.real == 1 else cmath.rect(1, cmath.phase(at)))
+            if d.MIRRORED[best] > 1:
+                self.motif(centre - at, radius, 0.3)
+            elif cover == "curls" and not d.MIRRORED[best]:
+                self.curl(points + 0.9j * radius, radius * 1.8, 0.6, ink)
+            elif radius < 0.16:
+                self.fill(form(points, -radius * 1.2, radius * 1.2, radius * 1.2), ink)
+            elif self.chance(0.3):
+                self.rosette(points, radius)
+            else:
+                self.sprig(points * self.pick((1, -1)), -radius * 1.05, radius * 1.1, radius * 0.9)
+            self.room = np.minimum(self.room, d.disc(points, radius * 0.7))  # keeps dots out of a curl
+        if cover == "lines" and self.chance(self.busy):
+            bars = np.abs(d.repeated(centre / DIAGONAL, math.sqrt(2) / 18).real) - 0.016
+            self.fill(np.maximum(bars, self.line - self.room), ink if self.ground == 2 else 2)
+        elif self.chance(self.busy * (1.5 if cover == "dots" else 0.5)):
+            self.dots(self.pick((1, 1, 4)))
 
 
-def _medallion(canvas: Canvas, rng: Generator, points: Points, radius: float, dyes: Dyes, field: Colour) -> None:
-    frame = _frame(rng, points, radius)
-    band = rng.uniform(0.05, 0.1)
-    canvas.outlined(frame, _pick(rng, (dyes.light, dyes.accent)), dyes.dark, 0.016)
-    canvas.outlined(frame + band, field, dyes.dark, 0.016)
-    canvas.stipple(frame + band + 0.03, DIAGONAL.real / 13, 0.009, dyes.light)
-    _flower(canvas, rng, points, (radius - band) * rng.uniform(0.8, 0.92), dyes)
+def _ceplok(hand: _Hand) -> None:
+    """Medallions at the centre and the corners."""
+    radius = hand.rng.uniform(0.62, 0.98)
+    hand.motif(hand.canvas.corner, (1.36 - radius) * hand.rng.uniform(0.75, 1), 0.6)
+    hand.motif(hand.canvas.centre, radius, framed=0.8)
 
 
-def _ceplok(rng: Generator, size: int, dyes: Dyes) -> Canvas:
-    """Medallions at the centre and the corners, with leaves between."""
-    ground, field, other = _pick(
-        rng,
-        ((dyes.dark, dyes.main, dyes.main), (dyes.main, dyes.dark, dyes.dark), (dyes.light, dyes.dark, dyes.main)),
-    )
-    ink = dyes.main if ground is dyes.light else dyes.light
-    canvas = Canvas(size, ground)
-    radius = rng.uniform(0.66, 0.9)
-    canvas.stipple(square(canvas.centre, 2.0), DIAGONAL.real / 10, 0.012, ink)
-    sprig = around(canvas.edge, 4, between=bool(rng.integers(2)))
-    reach = rng.uniform(0.3, 0.42)
-    canvas.outlined(leaf(sprig, 0.0, reach, reach * 0.45) - 0.01, dyes.accent, dyes.dark, 0.018)
-    canvas.fill(leaf(sprig, reach * 0.25, reach * 0.8, reach * 0.14), dyes.dark)
-    _eye(canvas, canvas.edge, 0.07, dyes)
-    _medallion(canvas, rng, canvas.corner, 1.41 - radius + rng.uniform(-0.06, 0.02), dyes, other)
-    _medallion(canvas, rng, canvas.centre, radius, dyes, field)
-    return canvas
-
-
-def _kawung(rng: Generator, size: int, dyes: Dyes) -> Canvas:
+def _kawung(hand: _Hand) -> None:
     """Four ovals of sugar-palm fruit about each crossing, each with its seeds."""
-    ground, skin, flesh, seed = _pick(
-        rng,
-        (
-            (dyes.dark, dyes.accent, dyes.light, dyes.main),
-            (dyes.dark, dyes.main, dyes.light, dyes.dark),
-            (dyes.main, dyes.dark, dyes.light, dyes.main),
-            (dyes.dark, dyes.light, dyes.main, dyes.light),
-            (dyes.light, dyes.dark, dyes.main, dyes.light),
-            (dyes.main, dyes.light, dyes.dark, dyes.accent),
-        ),
-    )
-    canvas = Canvas(size, ground)
-    along = canvas.centre / DIAGONAL
-    length = math.sqrt(2)
-    if rng.random() < 0.55:
-        width = rng.uniform(0.66, 0.84)
-        fruit = oval(along, 0.09, length - 0.09 - (width - 0.66) * 0.3, width)
+    along = d.halved(hand.canvas.centre / DIAGONAL - DIAGONAL.real)
+    paired, width = np.abs(along.real) + 1j * along.imag, hand.rng.uniform(0.56, 0.76)
+    form, reach = hand.pick(((d.oval, 0.62), (d.oval, 0.6), (d.leaf, 0.68)))
+    fruit, ground = form(along, -reach, reach, width), hand.ground
+    flesh = hand.paint(fruit)
+    outside = hand.room
+    for _ in range(hand.pick((0, 1, 1, 2))):
+        fruit, flesh = fruit + hand.line * hand.rng.uniform(1.1, 1.8), hand.ink(flesh)
+        hand.fill(fruit, flesh)
+    hand.room, hand.ground = -fruit, flesh
+    if hand.chance(0.2):
+        hand.petal(along, -0.42, 0.44, width * 0.42)
+    elif hand.chance(0.5):
+        hand.rosette(*hand.pick(((paired - 0.2, hand.rng.uniform(0.07, 0.125)), (along, width * 0.29))))
     else:
-        width = rng.uniform(0.6, 0.8)
-        fruit = leaf(along, 0.02, length - 0.02, width)
-    rim = rng.uniform(0.05, 0.09)
-    canvas.outlined(fruit, skin, dyes.dark, 0.012)
-    canvas.outlined(fruit + rim, flesh, dyes.dark, 0.012)
-    middle = along - length / 2
-    paired = np.abs(middle.real) + 1j * np.abs(middle.imag)
-    match rng.integers(5):
-        case 0:
-            canvas.outlined(disc(paired - 0.19, rng.uniform(0.09, 0.125)), dyes.accent, seed, 0.045)
-            canvas.fill(diamond(paired, 0.05), seed)
-        case 1:
-            canvas.fill(leaf(mirror(paired - 0.2), -0.02, 0.17, 0.075), seed)
-        case 2:
-            canvas.fill(leaf(paired, -0.43, 0.43, width * 0.36), seed)
-            canvas.fill(disc(paired - 0.13 * np.rint(paired.real / 0.13).clip(max=2), 0.032), flesh)
-        case 3:
-            canvas.fill(leaf(paired, 0.16, 0.46, 0.12), seed)
-            canvas.fill(leaf(around(paired, 8), 0.02, 0.19, 0.07), seed)
-            canvas.fill(disc(paired, 0.045), dyes.accent)
-        case _:
-            canvas.fill(kite(paired, -0.46, 0.46, width * 0.5), seed)
-            canvas.outlined(kite(paired, -0.3, 0.3, width * 0.32), dyes.accent, flesh, 0.025)
-    canvas.fill(line(fruit + rim + 0.045, 0.009), seed)
-    room = 0.707 - width / 2
-    if rng.random() < 0.6:
-        _flower(canvas, rng, canvas.edge, room * 0.95, dyes)
-    else:
-        canvas.outlined(leaf(canvas.edge, 0.0, room * 1.4, room * 0.42), dyes.accent, dyes.dark, 0.012)
-        canvas.outlined(diamond(canvas.edge, room * 0.5), dyes.dark, dyes.accent, 0.035)
-    _eye(canvas, canvas.centre, rng.uniform(0.08, 0.14), dyes)
-    canvas.outlined(diamond(canvas.corner, rng.uniform(0.1, 0.17)), dyes.accent, dyes.dark)
-    return canvas
+        hand.sprig(*hand.pick(((along, -0.42), (paired, 0.0))), 0.44, width * 0.25)
+    if hand.chance(hand.busy * 0.7):
+        hand.finish()
+    hand.room, hand.ground = outside, ground
+    for points in (hand.canvas.centre, hand.canvas.corner):
+        hand.rosette(points, hand.rng.uniform(0.06, 0.125))
 
 
-def _nitik(rng: Generator, size: int, dyes: Dyes) -> Canvas:
-    """Stars and lozenges built of square dots, after woven patola cloth."""
-    ground, bright, second, third = _pick(
-        rng,
-        (
-            (dyes.dark, dyes.light, dyes.accent, dyes.main),
-            (dyes.dark, dyes.light, dyes.accent, dyes.main),
-            (dyes.main, dyes.light, dyes.accent, dyes.dark),
-        ),
-    )
-    canvas = Canvas(size, ground)
-    count = _pick(rng, (10, 11, 12, 13))
+def _nitik(hand: _Hand) -> None:
+    """Stars and lozenges built of dots on a grid, after woven patola cloth."""
+    canvas, count = hand.canvas, round(8.5 + hand.busy * 4)
     cells = np.rint(canvas.centre * count)
-    dot = square(canvas.centre - cells / count, 0.28 / count) - 0.14 / count
-    border = int(rng.integers(count - 1, count + 2))
+    within = canvas.centre - cells / count
+    dot = hand.pick((d.diamond(within / DIAGONAL, 0.48 / count), d.disc(within, 0.36 / count)))
+    border = int(hand.rng.integers(count - 1, count + 3))
     for points, steps, room in (
         (canvas.centre, cells, border - 2),
-        (canvas.corner, mirror(cells - count * (1 + 1j)), 2 * count - border - 2),
+        (canvas.corner, d.mirror(cells - count * (1 + 1j)), 2 * count - border - 2),
     ):
-        x, y = steps.real, steps.imag
-        reach = int(room * rng.uniform(0.6, 0.7))
-        canvas.fill(diamond(points, (room + 0.6) / count), _pick(rng, (third, ground)))
-        motif = _pick(
-            rng,
-            (
-                (y >= 1) & (x > y) & (x - y <= reach // 2 + 1) & (y <= reach // 2),  # the eight-pointed star
-                (y <= np.minimum(x - 1, room - 1 - x) * 0.7) & (x > 1),
-                ((x + y) % 3 == room % 3) & (x + y < room) | (y == 0) & (x < room),
-                (x - y <= 1) & (x > 1) & (x + y < room) | (y == 0) & (x > 2) & (x < room),
-            ),
-        )
-        canvas.fill(np.where(motif, dot, 1), bright)
-        canvas.fill(np.where((x + y == room) & ~motif, dot, 1), second)
-        canvas.fill(diamond(points, 1.1 / count), second)
-    canvas.fill(np.where(cells.real + cells.imag == border, dot, 1), bright)
-    if rng.random() < 0.7:
-        radius = rng.uniform(0.2, 0.3)
-        canvas.outlined(diamond(canvas.edge, radius + 0.1), dyes.dark, dyes.accent, 0.03)
-        _flower(canvas, rng, canvas.edge, radius * 0.9, dyes)
-    return canvas
+        x, y, reach = steps.real, steps.imag, room // 3
+        star = (y >= 1) & (x > y) & (x - y <= reach + 1) & (y <= reach)
+        petals = (y <= np.minimum(x - 1, room - 1 - x) * 0.7) & (x > 1)
+        rays = (x - y <= 1) & (x > 1) & (x + y < room - 1) | (y == 0) & (x > 3) & (x < room - 1)
+        hand.fill(d.diamond(points, (room + 1.1) / count), field := hand.pick((DARK, hand.ink(hand.ground))))
+        hand.fill(np.where(hand.pick((star, star, petals, rays)), dot, 1), ink := hand.ink(field))
+        hand.fill(np.where((x + y == room) | (x + y == 0), dot, 1), hand.ink(field, ink))
+    hand.fill(np.where(cells.real + cells.imag == border, dot, 1), hand.ink(hand.ground))
+    hand.clear(d.disc(canvas.edge, radius := hand.rng.uniform(0.12, 0.34)))
+    hand.rosette(canvas.edge, radius)
+    hand.room = np.zeros_like(hand.room)  # the grid leaves no gaps to fill
 
 
-def _truntum(rng: Generator, size: int, dyes: Dyes) -> Canvas:
-    """Jasmine buds scattered like stars over a night sky."""
-    canvas = Canvas(size, _pick(rng, (dyes.dark, dyes.dark, (dyes.dark + dyes.main) / 2)))
-    between = mirror(canvas.centre - (0.5 + 0.5j))
-    large = rng.uniform(0.44, 0.62)
-    small = min(0.97 - large, rng.uniform(0.32, 0.44))
-    if rng.random() < 0.5:
-        canvas.fill(leaf(between, 0.02, 0.19, 0.08), dyes.accent)
+def _truntum(hand: _Hand) -> None:
+    """Flowers scattered like stars."""
+    large = hand.rng.uniform(0.32, 0.7)
+    hand.rosette(hand.canvas.centre, large)
+    hand.rosette(hand.canvas.corner, min(large, 0.62))
+    hand.rosette(hand.canvas.edge, min(0.93 - large, large * hand.rng.uniform(0.6, 1)))
+
+
+def _jlamprang(hand: _Hand) -> None:
+    """Straight or curved borders that cross at knots, with a motif in each cell."""
+    canvas, middle = hand.canvas, hand.pick((0.42, 0.5, 0.5, 0.6, 0.707)) * (1 + 1j)
+    start, end, knots = hand.pick(
+        [(1, middle, [canvas.edge])] * 2 + [(1, 1 + 1j, [canvas.corner]), (0, 1 + 1j, [canvas.centre, canvas.corner])]
+    )
+    bulge = math.pi * 0.75 - cmath.phase(middle - 1) if end == middle else 0.0  # meets its reflection without a kink
+    hand.band(*d.followed(canvas.centre, d.arch(complex(start), end, bulge, bulge)), hand.rng.uniform(0.14, 0.22))
+    for knot in knots:
+        hand.clear(d.disc(knot, radius := hand.rng.uniform(0.12, 0.32)))
+        hand.rosette(knot, radius)
+
+
+def _lung(hand: _Hand) -> None:
+    """Sprigs and tendrils that grow from a flower."""
+    canvas, radius, reach = hand.canvas, hand.rng.uniform(0.2, 0.42), hand.rng.uniform(1.0, 1.3)
+    if hand.chance(0.4):
+        hand.curl(canvas.centre - 0.2, hand.rng.uniform(0.44, 0.54), 4.0, hand.ink(hand.ground))
+        hand.petal(canvas.centre / DIAGONAL, 0.75, reach, 0.22)
     else:
-        canvas.fill(beads(between, 0.11, 0.026), dyes.accent)
-    canvas.fill(disc(between, 0.04), dyes.light)
-    for points, radius in ((canvas.centre, large), (canvas.corner, large * rng.uniform(0.8, 1)), (canvas.edge, small)):
-        count = _pick(rng, (8, 8, 8, 12))
-        petal, colour = _pick(rng, (leaf, leaf, oval, kite)), _pick(rng, (dyes.light,) * 3 + (dyes.accent,))
-        rays, gaps = around(points, count), around(points, count, between=True)
-        if rng.random() < 0.5:
-            canvas.fill(disc(points, radius * 0.72), dyes.main)
-        canvas.fill(petal(rays, radius * 0.27, radius, radius * 2.6 / count), colour)
-        canvas.fill(leaf(rays, radius * 0.42, radius * 0.82, radius * 0.6 / count), dyes.main)
-        canvas.fill(disc(gaps - radius * 0.92, radius * 0.07), dyes.accent)
-        canvas.outlined(disc(points, radius * 0.2), dyes.dark, dyes.accent, radius * 0.12)
-    return canvas
+        hand.sprig(canvas.centre / DIAGONAL, radius * 0.8, reach, hand.rng.uniform(0.28, 0.4))
+    hand.clear(d.disc(canvas.centre, radius * 0.8))
+    hand.motif(canvas.centre, radius)
 
 
-_FAMILIES = {"kawung": _kawung, "ceplok": _ceplok, "nitik": _nitik, "truntum": _truntum}
-_ORDER = ("ceplok", "kawung", "truntum", "ceplok", "nitik", "kawung", "ceplok")
+_LAYOUTS = (_ceplok, _kawung, _truntum, _ceplok, _nitik, _lung, _jlamprang, _ceplok, _kawung, _lung, _ceplok)
 
 
 def family(design: int) -> str:
-    return _ORDER[design % len(_ORDER)]
+    return _LAYOUTS[design % len(_LAYOUTS)].__name__.lstrip("_")
 
 
 def tile(design: int, size: int, seed: int = 0) -> Picture:
     """A seed's design of that number: the same one at every size."""
-    rng = np.random.default_rng([seed, design])
-    bath = _DYES[rng.integers(len(_DYES))] * rng.uniform(0.93, 1.04, (4, 1)) + rng.normal(0, 2, (4, 3))
-    dyes = Dyes(*bath.clip(0, 255).astype(np.float32))
-    return _FAMILIES[family(design)](rng, size, dyes).picture()
+    hand = _Hand(np.random.default_rng([seed, design]), size)
+    _LAYOUTS[design % len(_LAYOUTS)](hand)
+    hand.finish()
+    return hand.canvas.picture()

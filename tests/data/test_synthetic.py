@@ -5,15 +5,15 @@ from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import duplicates, inspection, sources, synthetic
 
 
-@pytest.mark.parametrize("size", [32, 64, 256])
+@pytest.mark.parametrize("size", [32, 50, 256])
 def test_tiles_are_exactly_p4m(size):
-    tiles = sources.load("synthetic", size, 14).images
+    tiles = sources.load("synthetic", size, 22).images
     for operation in symmetry.GROUPS["p4m"]:
         np.testing.assert_array_equal(operation(tiles), tiles)
 
 
 def test_a_design_is_the_same_at_every_size_and_changes_with_the_seed():
-    for design in range(7):
+    for design in range(33):
         small = synthetic.tile(design, 64).astype(float)
         assert np.abs(images.resize(synthetic.tile(design, 256), 64) - small).mean() < 16
         assert np.abs(synthetic.tile(design, 64, seed=1) - small).mean() > 20
@@ -26,5 +26,17 @@ def test_the_set_is_varied_and_bold():
         seen.original_of("earlier", duplicates.signature(inspection.thumbnail(tile))) for tile in data.images
     )
     assert data.images.std(axis=(1, 2)).mean(axis=1).min() > 25
-    assert {name.split("-")[1] for name in data.names} == {"kawung.png", "ceplok.png", "nitik.png", "truntum.png"}
+    families = {name.split("-")[1].removesuffix(".png") for name in data.names}
+    assert families == {"ceplok", "jlamprang", "kawung", "lung", "nitik", "truntum"}
     np.testing.assert_array_equal(sources.load("synthetic", 64, 10).images, data.images[:10])
+
+
+def test_tiles_are_a_few_flat_inks_from_bold_to_busy_and_from_dark_to_light():
+    tiles = np.array([synthetic.tile(design, 512)[:256, :256] for design in range(44)], int)
+    for tile in tiles:
+        shares = np.sort(np.unique(tile @ (1, 256, 256**2), return_counts=True)[1])[::-1] / 256**2
+        assert shares[2] > 0.005
+        assert shares[:6].sum() > 0.8  # the rest is antialiasing
+    edges = np.abs(np.diff(tiles, axis=1)).any(axis=-1).mean(axis=(1, 2))
+    assert edges.max() > 2 * edges.min()
+    assert np.ptp(tiles.mean(axis=(1, 2, 3))) > 100
