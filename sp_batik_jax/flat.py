@@ -44,7 +44,7 @@ def spline(source: int, target: int) -> Float32[np.ndarray, "target source"]:
     return (matrix / matrix.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-def _piece(tile: Shaped[np.ndarray, "_ _ ..."], cells: Cells, rows: range, columns: range) -> np.ndarray:
+def piece(tile: Shaped[np.ndarray, "_ _ ..."], cells: Cells, rows: range, columns: range) -> np.ndarray:
     """A rectangle of the endless cloth that the layout makes of the tile."""
     height, width = tile.shape[:2]
     if min(rows.start, columns.start) >= 0 and rows.stop <= height and columns.stop <= width:
@@ -62,6 +62,7 @@ class Flat:
     """Each point takes the colour of its strongest field. Several fields may have one colour.
 
     `fields` holds the control points of uniform cubic B-splines, at the centres of a grid over the whole repeat.
+    `palette` has a colour for each, with a fourth channel if one of them is bare cloth.
     """
 
     fields: Shaped[np.ndarray, "_ _ _"]
@@ -77,7 +78,7 @@ class Flat:
 
     def _controls(self, cells: Cells, rows: range, columns: range) -> tuple[Int[np.ndarray, "_"], Planes]:
         """The fields that matter in a rectangle, and their control points there."""
-        return np.arange(len(self.palette)), _piece(self.levels, cells, rows, columns).transpose(2, 0, 1).astype(float)
+        return np.arange(len(self.palette)), piece(self.levels, cells, rows, columns).transpose(2, 0, 1).astype(float)
 
     def _patches(
         self, shape: tuple[int, int], cells: Cells, rows: range, columns: range
@@ -99,6 +100,14 @@ class Flat:
             values += which[:, None, None]  # carried in the spare low bits, which is far quicker than argmax
             labels[place] = values.max(axis=0).astype(np.int64) & (MAX_FIELDS - 1)
         return labels
+
+    def values(self, shape: tuple[int, int], cells: Cells, rows: range, columns: range) -> Float32[np.ndarray, "_ _ _"]:
+        """The fields at the pixels' centres, in a rectangle of cloth whose tiles are `shape`. No two are ever equal."""
+        planes = np.zeros((len(self.palette), len(rows), len(columns)), np.float32)
+        for (ys, xs), which, values in self._patches(shape, cells, rows, columns):
+            planes[which, ys, xs] = np.rint(values / (_WEIGHT_SCALE**2 * MAX_FIELDS / 8)) * MAX_FIELDS
+        planes += np.arange(len(planes), dtype=np.float32)[:, None, None]
+        return planes
 
     def pixels(self, side: int | tuple[int, int], cells: Cells = BLOCK) -> UInt8[np.ndarray, "_ _ _"]:
         """The tile at a square side or at (height, width), with hard edges and only the palette's colours."""

@@ -234,11 +234,15 @@ def fit(image: Picture, longest: int) -> Picture:
     return resize(coarsened(image, min(height, width)), (height, width))
 
 
-def encode_png(image: Artwork, text: Mapping[str, str] | None = None) -> bytes:
-    """A PNG file's bytes, with `text` in its metadata. The same input always gives the same bytes."""
+def encode_png(
+    image: Artwork, text: Mapping[str, str] | None = None, chunks: Mapping[bytes, bytes] | None = None
+) -> bytes:
+    """A PNG file's bytes, with `text` and private `chunks` in it. The same input always gives the same bytes."""
     metadata = PngImagePlugin.PngInfo()
     for key, value in (text or {}).items():
         metadata.add_text(key, value)
+    for name, content in (chunks or {}).items():
+        metadata.add(name, content)
     written = io.BytesIO()
     Image.fromarray(image).save(written, "PNG", pnginfo=metadata, compress_level=3)
     return written.getvalue()

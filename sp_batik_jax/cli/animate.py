@@ -20,5 +20,5 @@ def run(args: argparse.Namespace) -> None:
 
     model = pattern_options.load_model(args)
     stops = [design for text in args.seeds for design in pattern_options.designs_of(model, text, args.truncation)]
-    animation.write(model, stops, args.out, args.frames, args.fps, args.repeats, args.overwrite)
+    animation.write(model, stops, args.out, args.frames, args.fps, args.repeats, args.overwrite, args.pixels)
     print(f"Wrote {args.out}: {args.frames} frames, {args.frames / args.fps:g} s")

@@ -18,4 +18,4 @@ def run(args: argparse.Namespace) -> None:
     model = pattern_options.load_model(args)
     start, end = (pattern_options.design_of(model, text, args.truncation) for text in (args.start, args.end))
     wanted = explore.blends(start, end, args.count)
-    pattern_options.report_tiles(explore.write(model, wanted, args.out, args.overwrite, columns=9))
+    pattern_options.report_tiles(explore.write(model, wanted, args.out, args.overwrite, columns=9, pixels=args.pixels))

@@ -8,7 +8,7 @@ from sp_batik_jax.cli import pattern_options
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     pattern_options.add_tile(parser, "a .png file")
     parser.add_argument("--separations", action="store_true", help="also write a black and white film for each colour")
-    parser.add_argument("--keep-size", action="store_true", help="don't enlarge a small tile for smoother edges")
+    parser.add_argument("--keep-size", action="store_true", help="don't write a small tile at a larger size")
     parser.epilog = "With neither --colours nor --palette, a tile that is not yet flat gets 5 colours."
 
 

@@ -14,4 +14,5 @@ def run(args: argparse.Namespace) -> None:
     from sp_batik_jax.patterns import designs, explore
 
     wanted = [designs.seed(number, args.truncation) for number in args.seeds]
-    pattern_options.report_tiles(explore.write(pattern_options.load_model(args), wanted, args.out, args.overwrite))
+    model = pattern_options.load_model(args)
+    pattern_options.report_tiles(explore.write(model, wanted, args.out, args.overwrite, pixels=args.pixels))

@@ -12,11 +12,21 @@ from sp_batik_jax.errors import UserError
 SEED_HELP = "a seed, or a PNG that this model drew"
 
 
+def add_pixels(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--pixels",
+        type=int,
+        metavar="N",
+        help="a tile's side (default: 512 for an ink model, or else the model's size)",
+    )
+
+
 def add_drawing(parser: argparse.ArgumentParser, out: str = "out", what: str = "a folder") -> None:
     options.add_model(parser)
     parser.add_argument(
         "--truncation", type=float, default=1.0, help="below 1, seeds give more typical, less varied tiles (default: 1)"
     )
+    add_pixels(parser)
     parser.add_argument("--out", type=Path, default=Path(out), help=f"{what} (default: {out})")
     options.add_overwrite(parser)
 

@@ -16,17 +16,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--distance", choices=("lpips", "pixel"), default="lpips", help="pixel needs no download (default: lpips)"
     )
     parser.add_argument("--pretrained-dir", default="", metavar="DIR", help="where VGG-16's weights are, if offline")
+    pattern_options.add_pixels(parser)
     options.add_overwrite(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     from sp_batik_jax import files, images
-    from sp_batik_jax.patterns import projection, tiles
+    from sp_batik_jax.patterns import explore, projection, tiles
 
     out = tiles.require_suffix(args.out or Path("out", f"{args.image.stem}-nearest.png"), ".png")
     files.refuse_existing(out, args.overwrite)
     image = images.opaque(images.decode(args.image, longest=4096))
     model = pattern_options.load_model(args)
+    pixels = explore.side(model, args.pixels)
     found = projection.project(model, image, args.iterations, args.candidates, args.distance, args.pretrained_dir)
-    found.tile.save(out, args.overwrite)
+    explore.resize(found.tile, pixels).save(out, args.overwrite)
     print(f"Wrote {out}: distance {found.distance:.3f}, from {found.seed_distance:.3f} at the best seed, {found.seed}")

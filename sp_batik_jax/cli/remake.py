@@ -24,5 +24,5 @@ def run(args: argparse.Namespace) -> None:
         return
     out = args.out or args.file.with_stem(f"{args.file.stem}-remade")
     same = remake.remake(args.file, out, args.source, args.overwrite)
-    verdict = "identical" if same else "not identical, as another format, processor or library version can cause"
+    verdict = "identical" if same else "not identical, as another format, processor or version can cause"
     print(f"Wrote {out}: {verdict}")

@@ -18,4 +18,4 @@ def run(args: argparse.Namespace) -> None:
     model = pattern_options.load_model(args)
     start = pattern_options.design_of(model, args.seed, args.truncation)
     wanted = explore.variations(start, args.count, args.strength)
-    pattern_options.report_tiles(explore.write(model, wanted, args.out, args.overwrite))
+    pattern_options.report_tiles(explore.write(model, wanted, args.out, args.overwrite, pixels=args.pixels))

@@ -35,6 +35,7 @@ def write(
     fps: int = 20,
     repeats: int = 1,
     overwrite: bool = False,
+    pixels: int | None = None,
 ) -> None:
     """Writes a WebP, GIF or animated PNG that shows `repeats` tiles each way."""
     path = tiles.require_suffix(path, ".webp", ".gif", ".png")
@@ -42,13 +43,16 @@ def write(
     require_range("frames a second", fps, 1, MAX_FPS)
     if not 1 <= len(stops) <= frames:
         raise UserError(f"Can't pass {len(stops)} seeds in {frames} frames; give one seed or more, and a frame each.")
-    if repeats < 1 or frames * (repeats * model.size) ** 2 > MAX_PIXELS:
-        raise UserError(f"Give 1 repeat or more, and few enough that all the frames hold {MAX_PIXELS:,} pixels.")
+    side = explore.side(model, pixels)
+    if repeats < 1 or frames * (repeats * side) ** 2 > MAX_PIXELS:
+        raise UserError(f"Give 1 repeat or more, and lower --frames or --pixels until all hold {MAX_PIXELS:,} pixels.")
     route = [designs.of(stop) for stop in stops]
-    recipe = recipes.start(model, "animate", stops=route, frames=frames, fps=fps, repeats=repeats)
+    sized = {"pixels": pixels} if pixels else {}
+    recipe = recipes.start(model, "animate", stops=route, frames=frames, fps=fps, repeats=repeats, **sized)
     files.refuse_existing(path, overwrite)
     drawn = explore.render(model, path_through(model, route, frames), frames)
-    first, *rest = (Image.fromarray(np.tile(pixels, (repeats, repeats, 1))) for pixels in drawn)
+    # Inks that look alike stay apart here, since they would jump as they merged.
+    first, *rest = (Image.fromarray(np.tile(explore.picture(each, side), (repeats, repeats, 1))) for each in drawn)
     text = PngImagePlugin.PngInfo()
     text.add_text(recipes.KEY, recipe.text())
     # Pillow goes by the suffix, and each format takes the options that it knows.

@@ -7,20 +7,22 @@ import numpy as np
 
 from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import films, flatten, layouts, palettes, resampling, tiles
+from sp_batik_jax.flat import Flat, Labels
+from sp_batik_jax.patterns import fields, films, flatten, palettes, tiles
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.symmetry import detection
 
 COLOURS = 5
 MAX_SIDE = 4096
 _FINE_SIDE = 2048
+_NOTHING = "Nothing in the tile is opaque enough to print; strengthen its motif, or leave out --symmetry."
 
 
-def _operations(pixels: images.Artwork, group: str) -> symmetry.Group:
-    operations = symmetry.group(group) if group else detection.near(pixels)
-    if not all(operation.fits(*pixels.shape[:2]) for operation in operations):
-        raise UserError(f"A {pixels.shape[1]}×{pixels.shape[0]} px tile can't be {group}; give a square of even side.")
-    return operations
+def _operations(group: str, *shapes: tuple[int, ...]) -> symmetry.Group:
+    for height, width, *_ in shapes:
+        if not all(operation.fits(height, width) for operation in symmetry.group(group)):
+            raise UserError(f"A tile made at {width}×{height} px can't be {group}; give a square of even side.")
+    return symmetry.group(group)
 
 
 def _enlargement(pixels: images.Artwork) -> int:
@@ -28,39 +30,55 @@ def _enlargement(pixels: images.Artwork) -> int:
     return next((factor for factor in (4, 2) if factor * max(pixels.shape[:2]) <= _FINE_SIDE), 1)
 
 
+def _fitted(picture: images.Artwork, colours: int, group: str) -> Flat:
+    if max(picture.shape) > MAX_SIDE:
+        raise UserError(f"Can't flatten a tile over {MAX_SIDE:,} px a side; shrink it, and let `repeat` enlarge it.")
+    operations = _operations(group, picture.shape) if group else detection.near(picture)
+    pixels = picture if picture.shape[2] == 3 else flatten.separate_cloth(picture)
+    pixels = np.rint(symmetry.average(pixels.astype(np.uint16), operations)).astype(np.uint8)
+    bare = (pixels[..., 3:] < flatten.HALF).any(axis=2)
+    if bare.all():
+        raise UserError(_NOTHING)
+    edges, solid = fields.edges_of(pixels), pixels[..., :3]
+    solid[:] = flatten.without_grain(solid, edges)
+    inks = flatten.find_inks(pixels, colours)
+    labels, palette = flatten.assign(solid, inks), fields.colour_table(inks, pixels.shape[2])
+    if labels.size * len(palette) > fields.MAX_SAMPLES:
+        labels[bare] = len(inks)
+        # Rounding may settle a tie differently in two places that the symmetry joins.
+        labels = functools.reduce(np.minimum, (operation(labels[..., None]) for operation in operations))[..., 0]
+        used = np.bincount(labels.ravel(), minlength=len(palette)) > 0
+        return fields.Painted((np.cumsum(used) - 1).astype(np.uint8)[labels][..., None], palette[used])
+    covers = flatten.covers(labels, solid, inks, edges)
+    if pixels.shape[2] == 4:
+        printed = pixels[..., 3] / np.float32(255)
+        covers = np.concatenate([covers * printed, [1 - printed]])
+    return fields.without_unused(Flat(fields.fit(covers, edges, operations), palette))
+
+
 def reduce(tile: Tile, colours: int = COLOURS, group: str = "", keep_size: bool = False) -> Tile:
     """The tile in at most `colours` flat colours, with its own symmetry, or that of `group`, exact.
 
-    Unless `keep_size`, a small tile comes back up to four times as large. One that is flat already is left alone.
+    Unless `keep_size`, a small picture comes back up to four times as large. A tile that has fields keeps its curves.
     """
     require_range("count of colours", colours, 2, palettes.MAX_INKS)
-    if tile.flat and len(tile.flat[0]) <= colours and not group:
+    if tile.flat and len(fields.inks(tile.flat)[0]) <= colours and not group:
         return tile
-    if max(tile.pixels.shape) > MAX_SIDE:
-        raise UserError(f"Can't flatten a tile over {MAX_SIDE:,} px a side; shrink it, and let `repeat` enlarge it.")
-    operations = _operations(tile.pixels, group)
-    channels = tile.pixels.shape[2]
-    pixels = tile.pixels if channels == 3 else flatten.separate_cloth(tile.pixels)
-    pixels = np.rint(symmetry.average(pixels.astype(np.uint16), operations)).astype(np.uint8)
-    factor = 1 if keep_size or tile.flat else _enlargement(pixels)
-    neighbours = "mirror" if factor > 1 and layouts.seams(pixels, "block") else "block"
-    enlarged = resampling.smooth(pixels, neighbours, (factor * pixels.shape[0], factor * pixels.shape[1]))
-    bare = (enlarged[..., 3:] < flatten.HALF).any(axis=2)
-    if bare.all():
-        raise UserError("Nothing in the tile is opaque enough to print; strengthen its motif, or leave out --symmetry.")
-    inks = flatten.find_inks(pixels, colours)
-    labels = flatten.assign(pixels[..., :3], inks)
-    if factor > 1:
-        labels = flatten.refine(labels, enlarged[..., :3], inks)
-    labels[bare] = len(inks)
-    # Rounding may settle a tie differently in two places that the symmetry joins.
-    labels = functools.reduce(np.minimum, (operation(labels[..., None]) for operation in operations))[..., 0]
-    recipe = tile.recipe.then("reduce", colours=colours, group=group, keep_size=keep_size)
-    return Tile(images.tidied(flatten.colour_table(inks, channels)[labels]), recipe)
+    recipe, (height, width) = tile.recipe.then("reduce", colours=colours, group=group, keep_size=keep_size), tile.shape
+    if tile.fields:
+        operations = _operations(group or "p1", tile.shape, tile.fields.fields.shape)
+        levels = np.rint(symmetry.average(tile.fields.levels.astype(np.float32), operations)).astype(np.int16)
+        fitted = fields.without_unused(Flat(levels, tile.fields.palette))
+    else:
+        fitted = _fitted(tile.pixels, colours, group)
+    if not fitted.palette[:, 3:].all(axis=1).any():
+        raise UserError(_NOTHING)
+    fitted = fields.merged(fitted, colours) if tile.fields else fitted
+    factor = 1 if keep_size or tile.flat or isinstance(fitted, fields.Painted) else _enlargement(tile.pixels)
+    return tiles.from_flat(fitted, (factor * height, factor * width), recipe)
 
 
-def inks_of(tile: Tile) -> tuple[palettes.Inks, flatten.Labels]:
-    """A flat tile's colours from dark to light, and each pixel's place among them."""
+def flat_of(tile: Tile) -> Flat:
     if tile.flat is None:
         raise UserError(
             f"The tile is translucent or has over {palettes.MAX_INKS} colours; flatten it with --colours=N."
@@ -68,12 +86,18 @@ def inks_of(tile: Tile) -> tuple[palettes.Inks, flatten.Labels]:
     return tile.flat
 
 
+def inks_of(tile: Tile) -> tuple[palettes.Inks, Labels]:
+    """A flat tile's colours from dark to light, and each pixel's place among them. After the last is the bare cloth."""
+    inks, places = fields.inks(flat_of(tile))
+    return inks, places[flat_of(tile).strongest(tile.shape)]
+
+
 def recolour(tile: Tile, palette: str, in_order: bool = False) -> Tile:
     """Swaps a flat tile's colours, darkest first, for the palette's: also darkest first, unless `in_order`.
 
     From a longer palette it takes colours evenly, the first and last among them.
     """
-    old, labels = inks_of(tile)
+    old = fields.inks(flat_of(tile))[0]
     new = palettes.parse(palette)
     if len(new) < len(old):
         raise UserError(f"The palette has {len(new)} colours, too few for {len(old)}; add some, or lower --colours.")
@@ -81,7 +105,7 @@ def recolour(tile: Tile, palette: str, in_order: bool = False) -> Tile:
     # The recipe lists the colours themselves, so it outlives any change to a named palette.
     recipe = tile.recipe.then("recolour", palette=",".join(palettes.hexes(new)), in_order=True)
     chosen = new[np.linspace(0, len(new) - 1, len(old)).round().astype(int)]
-    return Tile(flatten.colour_table(chosen, tile.pixels.shape[2])[labels], recipe)
+    return tiles.from_flat(fields.recoloured(flat_of(tile), chosen), tile.shape, recipe)
 
 
 def apply(

@@ -11,29 +11,55 @@ from tqdm import tqdm
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import require_range
-from sp_batik_jax.patterns import designs, recipes, tiles
+from sp_batik_jax.flat import Flat
+from sp_batik_jax.patterns import designs, fields, recipes, resampling, tiles
 from sp_batik_jax.patterns.designs import Design
 from sp_batik_jax.patterns.tiles import FilePath, Tile
 
 MAX_COUNT = 1000
+INK_SIDE = 512
 SHEET_PREFIX = "contact-sheet"
 SHEET_TILES = 64
 _SHEET_SIDE = 256
 _CHUNK = 64
 
 
-def render(model: Any, points: Iterable[tuple[designs.Latent, int]], count: int) -> Iterator[images.Picture]:
-    """Pixels for each latent and noise seed, a chunk at a time so that any number fit in memory."""
+def side(model: Any, pixels: int | None = None) -> int:
+    """The side that the model's tiles are drawn at. An ink model's have no size of their own."""
+    if pixels is None:
+        return INK_SIDE if getattr(model, "inks", 0) else model.size
+    require_range("count of pixels", pixels, 2, tiles.MAX_SIDE)
+    return pixels
+
+
+def render(model: Any, points: Iterable[tuple[designs.Latent, int]], count: int) -> Iterator[images.Picture | Flat]:
+    """Pixels or fields for each latent and noise seed, a chunk at a time so that any number fit in memory."""
     remaining = iter(tqdm(points, total=count, unit="tile", delay=2, leave=False, disable=None))
     while chunk := list(itertools.islice(remaining, _CHUNK)):
         latents, noise_seeds = zip(*chunk, strict=True)
-        yield from model.render(np.stack(latents), noise_seeds)
+        yield from (model.flats if getattr(model, "inks", 0) else model.render)(np.stack(latents), noise_seeds)
 
 
-def draw(model: Any, wanted: Sequence[Design]) -> Iterator[Tile]:
+def picture(drawn: images.Artwork | Flat, pixels: int) -> images.Artwork:
+    return drawn.pixels(pixels) if isinstance(drawn, Flat) else resampling.smooth(drawn, "block", (pixels, pixels))
+
+
+def resize(tile: Tile, pixels: int | None) -> Tile:
+    """A drawn tile at another side: from its fields if it has them, or else by resampling."""
+    if pixels is None or pixels == len(tile.pixels):
+        return tile
+    require_range("count of pixels", pixels, 2, tiles.MAX_SIDE)
+    return Tile(picture(tile.fields or tile.pixels, pixels), tile.recipe.then("resize", pixels=pixels), tile.fields)
+
+
+def draw(model: Any, wanted: Sequence[Design], pixels: int | None = None) -> Iterator[Tile]:
     drawn = render(model, (designs.locate(model, design) for design in wanted), len(wanted))
-    for design, pixels in zip(wanted, drawn, strict=True):
-        yield Tile(pixels, recipes.start(model, "draw", design=design))
+    for design, each in zip(wanted, drawn, strict=True):
+        recipe = recipes.start(model, "draw", design=design)
+        if isinstance(each, Flat):
+            yield resize(tiles.from_flat(fields.printable(each), (INK_SIDE, INK_SIDE), recipe), pixels)
+        else:
+            yield resize(Tile(each, recipe), pixels)
 
 
 def variations(
@@ -52,7 +78,7 @@ def blends(start: Design | int, end: Design | int, count: int = 9) -> list[Desig
 
 
 def sheet(model: Any, drawn: Sequence[Tile], columns: int | None = None) -> Tile:
-    small = [images.resize(tile.pixels, min(model.size, _SHEET_SIDE)) for tile in drawn]
+    small = [images.resize(tile.pixels, min(side(model), _SHEET_SIDE)) for tile in drawn]
     recipe = recipes.start(model, "sheet", designs=[tile.design for tile in drawn], columns=columns)
     return Tile(images.sheet(small, columns and min(columns, len(small))), recipe)
 
@@ -63,12 +89,18 @@ def _remove_outdated_sheets(folder: Path, plan: dict[Path, recipes.Recipe]) -> N
         if old := tiles.untouched_recipe(path):
             for design in old.steps[0].get("designs", []):
                 new = plan.get(folder / f"{designs.name(design)}.png")
-                if new and not new.makes_same_as(recipes.Recipe((), old.model).then("draw", design=design)):
+                shown = recipes.Recipe((), old.model).then("draw", design=design)
+                if new and not shown.makes_same_as(recipes.Recipe(new.steps[:1], new.model)):  # at whatever size
                     path.unlink(missing_ok=True)
 
 
 def write(
-    model: Any, wanted: Sequence[Design], folder: FilePath, overwrite: bool = False, columns: int | None = None
+    model: Any,
+    wanted: Sequence[Design],
+    folder: FilePath,
+    overwrite: bool = False,
+    columns: int | None = None,
+    pixels: int | None = None,
 ) -> list[Path]:
     """Writes a PNG for each design and, for several, a contact sheet of the first 64. Returns the paths, sheet last.
 
@@ -77,6 +109,8 @@ def write(
     folder = files.expanded(folder)
     named = {designs.name(design): design for design in wanted}
     plan = {folder / f"{name}.png": recipes.start(model, "draw", design=each) for name, each in named.items()}
+    if side(model, pixels) != side(model):
+        plan = {path: recipe.then("resize", pixels=pixels) for path, recipe in plan.items()}
     shown = list(named)[:SHEET_TILES]
     if len(shown) > 1:
         recipe = recipes.start(model, "sheet", designs=[named[name] for name in shown], columns=columns)
@@ -87,7 +121,7 @@ def write(
         files.refuse_existing(path, overwrite or bool(old and old.makes_same_as(recipe)))
     kept: list[Tile] = []
     for tile, path in zip(draw(model, list(named.values())), plan, strict=False):
-        tile.save(path, overwrite=True)
+        resize(tile, pixels).save(path, overwrite=True)
         if len(kept) < SHEET_TILES:
             kept.append(tile)
     if len(kept) > 1:

@@ -1,22 +1,20 @@
-"""Finding a tile's few flat colours, and which of them each pixel is.
+"""Finding a tile's few flat colours, and how much of each pixel they cover.
 
 Every choice depends only on a pixel's colour and on its neighbours taken as a set, wrapping round the edges, so no
 direction and no edge of the tile is treated apart.
 """
 
-from typing import Any
+import itertools
 
 import numpy as np
 from jaxtyping import Float, Int, UInt8, UInt32
-from PIL import Image
 from scipy import ndimage
 
 from sp_batik_jax import images
+from sp_batik_jax.flat import Labels, Planes
 from sp_batik_jax.patterns import palettes
 
 Colours = Float[np.ndarray, "_ 3"]
-# Each pixel's ink. The number after the last ink is the bare cloth.
-Labels = UInt8[np.ndarray, "_ _"]
 
 HALF = 128
 _SAMPLE = 8000
@@ -30,25 +28,13 @@ _MOSTLY_FRINGE = 0.7
 # Opacity up to this is nothing, and a change of opacity within this many pixels of the cloth is an edge.
 _TRACE = 25
 _SOFT_EDGE = 5
+# In grey levels: variation up to this may be grain, and more is the design.
+_GRAIN = 6
+# Of five inks, two this near in Oklab may be one dye in uneven light. They are two dyes if the colours midway between
+# them are this much rarer than their own.
+_SHADE = 0.11
+_DIP = 0.4
 _DIRECTIONS = ((0, 1), (1, 0), (1, 1), (1, -1))
-
-
-def as_flat(pixels: images.Artwork) -> tuple[palettes.Inks, Labels] | None:
-    """The picture's inks from dark to light, and each pixel's place among them; None if it is shaded or translucent."""
-    counted: list[tuple[int, Any]] = Image.fromarray(pixels).getcolors(palettes.MAX_INKS + 1) or []
-    colours = [colour for _, colour in sorted(counted, reverse=True) if colour != images.CLEAR]
-    if not 1 <= len(colours) <= palettes.MAX_INKS or any(colour[3:] not in ((), (255,)) for colour in colours):
-        return None
-    inks = palettes.dark_to_light(np.array(colours, np.uint8)[:, :3])
-    labels, planes = np.zeros(pixels.shape[:2], np.uint8), np.moveaxis(pixels, -1, 0).copy()
-    for label, colour in enumerate(colour_table(inks, pixels.shape[2])):
-        labels[(planes == colour[:, None, None]).all(axis=0)] = label
-    return inks, labels
-
-
-def colour_table(inks: palettes.Inks, channels: int) -> UInt8[np.ndarray, "_ _"]:
-    """Each label's pixel, in RGB or with transparency."""
-    return inks if channels == 3 else np.vstack([np.insert(inks, 3, 255, axis=1), np.array(images.CLEAR, np.uint8)])
 
 
 def separate_cloth(pixels: images.Artwork) -> images.Artwork:
@@ -63,6 +49,20 @@ def separate_cloth(pixels: images.Artwork) -> images.Artwork:
     cover = (opacity * np.uint16(255) // np.maximum(strength, 1) * (strength > _TRACE)).astype(np.uint8)
     nearest = ndimage.distance_transform_edt(cover < HALF, return_distances=False, return_indices=True)
     return np.dstack([images.on_ground(np.dstack([pixels[..., :3], strength]), 255)[tuple(nearest)], cover])
+
+
+def without_grain(pixels: images.Picture, edges: str) -> images.Picture:
+    """Lee's filter: blurs wherever the picture varies little more than its calmest parts do, and leaves its edges."""
+
+    def blurred(plane: np.ndarray) -> np.ndarray:
+        return ndimage.gaussian_filter(plane, max(1.5, min(plane.shape) / 300), mode=edges, truncate=3)
+
+    planes = np.moveaxis(pixels, -1, 0).astype(np.float32)
+    means = [blurred(plane) for plane in planes]
+    variance = (blurred(np.square(planes).mean(axis=0)) - sum(mean**2 for mean in means) / 3).clip(0)
+    grain = 4 * min(float(np.quantile(variance[::3, ::3], 0.05)), _GRAIN**2)
+    kept = variance**2 / (variance**2 + grain**2 + 1e-3)
+    return np.dstack([(m + kept * (plane - m) + 0.5).astype(np.uint8) for plane, m in zip(planes, means, strict=True)])
 
 
 def _distances(colours: Colours, centres: Colours) -> Float[np.ndarray, "_ _"]:
@@ -92,6 +92,20 @@ def _cluster(
     return float((weights * ((colours - centres[labels]) ** 2).sum(axis=1)).sum()), labels
 
 
+def _dyes(colours: Colours, weights: np.ndarray, labels: np.ndarray, count: int) -> Int[np.ndarray, "_"]:
+    """Joins similar clusters that fade into each other, since their border would be a blotch. Two always remain."""
+    centres, into = _means(colours, weights, labels, count), np.arange(count)
+    apart, limit = np.sqrt(_distances(centres, centres)), _SHADE * min(1, 5 / count)
+    for a, b in sorted(itertools.combinations(np.unique(labels), 2), key=lambda pair: apart[pair]):
+        joined, theirs = np.isin(into, into[[a, b]]), (labels == a) | (labels == b)
+        if apart[a, b] < limit and apart[joined][:, joined].max() < 1.5 * limit and len(set(into[labels])) > 2:
+            along = (colours[theirs] - centres[a]) @ (centres[b] - centres[a]) / apart[a, b] ** 2
+            first, midway, second = np.histogram(along, 3, (-0.25, 1.25), weights=weights[theirs])[0]
+            if midway > _DIP * min(first, second):
+                into[joined] = into[a]
+    return into[labels]
+
+
 def find_inks(pixels: images.Artwork, count: int) -> palettes.Inks:
     """Up to `count` colours that stand for the tile's flat areas. The same tile always gives the same ones."""
     random = np.random.RandomState(0)
@@ -109,6 +123,7 @@ def find_inks(pixels: images.Artwork, count: int) -> palettes.Inks:
     weights = 1 / (1 + np.sqrt(np.asarray(change, np.float64)) / _EDGE)
     colours = palettes.oklab(sample)
     _, labels = min((_cluster(colours, weights, count, random) for _ in range(_RESTARTS)), key=lambda run: run[0])
+    labels = _dyes(colours, weights**2, labels, count)
     inks = _means(sample, weights**2, labels, count)[np.unique(labels)]
     return np.unique(np.rint(inks).astype(np.uint8), axis=0)
 
@@ -168,16 +183,23 @@ def assign(pixels: images.Picture, inks: palettes.Inks) -> Labels:
         usable -= 1 << int(shares.argmax())
 
 
-def refine(labels: Labels, enlarged: images.Picture, inks: palettes.Inks) -> Labels:
-    """Labels for the tile enlarged by an even factor, with edges where its shading puts them, between its pixels.
+def covers(labels: Labels, pixels: images.Picture, inks: palettes.Inks, edges: str) -> Planes:
+    """Each ink's share of each pixel, which says where between the pixels an edge lies.
 
-    Each new pixel chooses among the inks of the four old ones round it, so no halo comes back.
+    A pixel is taken for a mixture of its own ink and one found near it, the nearer the better, so no halo comes back.
     """
-    factor = len(enlarged) // len(labels)
-    allowed = np.uint32(1) << labels
-    for axis in (0, 1):
-        allowed = np.roll((allowed | np.roll(allowed, -1, axis)).repeat(factor, axis), factor // 2, axis)
-    refined = labels.repeat(factor, 0).repeat(factor, 1)
-    edges = np.bitwise_count(allowed) > 1
-    refined[edges] = _nearest(palettes.oklab(enlarged[edges]), palettes.oklab(inks), allowed[edges])
-    return refined
+    colours = inks.astype(np.float32)
+    own = colours[labels]
+    offset = pixels - own
+    shares, others = np.zeros(labels.shape, np.float32), labels.copy()
+    least = np.full(labels.shape, np.inf, np.float32)
+    for ink, colour in enumerate(colours):
+        beside, near = (ndimage.maximum_filter(labels == ink, size, mode=edges) for size in (3, 5))
+        where = np.nonzero(near & (labels != ink))
+        span = colour - own[where]
+        share = ((offset[where] * span).sum(axis=1) / np.maximum((span**2).sum(axis=1), 1)).clip(0, 1)
+        misfit = ((offset[where] - share[:, None] * span) ** 2).sum(axis=1) + 1e6 * ~beside[where]
+        better = misfit < least[where]
+        chosen = where[0][better], where[1][better]
+        least[chosen], shares[chosen], others[chosen] = misfit[better], share[better], ink
+    return np.stack([(labels == ink) * (1 - shares) + (others == ink) * shares for ink in range(len(inks))])

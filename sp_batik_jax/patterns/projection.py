@@ -72,8 +72,11 @@ def project(
     wanted = _shrunk(_floats(np.asarray(square)))
     target = (wanted, None if weights is None else jax.jit(lpips.features)(weights, wanted))
 
+    def score(tile: Tile) -> float:
+        return float(_distance(weights, target, _floats(images.resize(tile.pixels, model.size, wrap=True))))
+
     tried = explore.draw(model, [designs.seed(number) for number in range(candidates)])
-    scores = [float(_distance(weights, target, _floats(tile.pixels))) for tile in tried]
+    scores = [score(tile) for tile in tried]
     seed = int(np.argmin(scores))
     latent = jnp.asarray(model.latents([seed]))
     # The model has seen no latents much longer than this, and would draw artefacts for them.
@@ -99,5 +102,5 @@ def project(
     design = designs.point(np.asarray(best)[0], seed)
     (tile,) = explore.draw(model, [design])
     settings = {"steps": steps, "candidates": candidates, "distance": distance}
-    tile = Tile(tile.pixels, recipes.start(model, "draw", design=design, projected=settings))
-    return Projection(tile, float(_distance(weights, target, _floats(tile.pixels))), seed, scores[seed])
+    tile = dataclasses.replace(tile, recipe=recipes.start(model, "draw", design=design, projected=settings))
+    return Projection(tile, score(tile), seed, scores[seed])

@@ -10,7 +10,12 @@ from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import animation, colour, explore, lengths, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.tiles import FilePath, Tile
 
-_TILE_STEPS = {"reduce": colour.reduce, "recolour": colour.recolour, "separate": colour.separation}
+_TILE_STEPS = {
+    "resize": explore.resize,
+    "reduce": colour.reduce,
+    "recolour": colour.recolour,
+    "separate": colour.separation,
+}
 
 
 def recipe_of(path: FilePath) -> recipes.Recipe:
@@ -66,7 +71,7 @@ def _first_tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> 
             tile = explore.sheet(model, list(explore.draw(model, first["designs"])), first["columns"])
         else:
             (tile,) = explore.draw(model, [first["design"]])
-    return Tile(tile.pixels, dataclasses.replace(recipe, steps=(first,), pixels=""))
+    return Tile(tile.pixels, dataclasses.replace(recipe, steps=(first,), pixels=""), tile.fields)
 
 
 def _follow(recipe: recipes.Recipe, file: Path, out: Path, source: FilePath | None, overwrite: bool) -> Tile | None:

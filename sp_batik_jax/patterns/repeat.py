@@ -10,7 +10,7 @@ import pyvips
 
 from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import colour, films, flatten, layouts, lengths, recipes, resampling, tiles
+from sp_batik_jax.patterns import colour, fields, films, layouts, lengths, recipes, tiles
 from sp_batik_jax.patterns.tiles import Tile
 
 TILE_SIZE = "10cm"
@@ -101,22 +101,23 @@ def write(
     With `ink`, it writes only the film of the tile's `ink`th darkest colour.
     """
     path = tiles.require_suffix(path, ".png", ".tif", ".tiff")
-    layouts.cells(settings.layout)
+    cells = layouts.cells(settings.layout)
     settings.cloth_shape()
     shape = settings.tile_shape(tile)
     plan = {path: ink}
     if separations:
-        plan |= {name: index for index, name in enumerate(films.paths(path, colour.inks_of(tile)[0]))}
+        plan |= {name: index for index, name in enumerate(films.paths(path, fields.inks(colour.flat_of(tile))[0]))}
     for name in plan:
         files.refuse_existing(name, overwrite)
 
     if tile.flat or ink is not None:
         # Every film is cut from the same enlargement, so together they cover the cloth with no gap or overlap.
-        inks, labels = colour.inks_of(tile)
-        enlarged = pyvips.Image.new_from_array(resampling.crisp(labels, settings.layout, shape))
-        whole = enlarged.maplut(pyvips.Image.new_from_array(flatten.colour_table(inks, tile.pixels.shape[2])[None]))
+        flat = colour.flat_of(tile)
+        strongest = pyvips.Image.new_from_array(flat.strongest(shape, cells))
+        tables = flat.palette[None], fields.inks(flat)[1][None]
+        whole, enlarged = (strongest.maplut(pyvips.Image.new_from_array(table)) for table in tables)
     else:
-        enlarged = whole = pyvips.Image.new_from_array(resampling.smooth(tile.pixels, settings.layout, shape))
+        enlarged = whole = pyvips.Image.new_from_array(tile.at(shape, settings.layout))
     recipe = functools.partial(tile.recipe.then, "repeat", **dataclasses.asdict(settings))
     with films.replacing(path, recipe(ink=ink), overwrite), contextlib.ExitStack() as unfinished:
         for name, index in plan.items():

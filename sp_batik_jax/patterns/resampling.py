@@ -1,4 +1,4 @@
-"""Resizing a tile as part of its repeat, so that no seam appears and no symmetry is lost.
+"""Resizing a shaded tile as part of its repeat, so that no seam appears and no symmetry is lost.
 
 Weights are whole numbers and every sum is exact, so pixels that a flip, turn or half shift maps to each other come out
 equal to the last bit. Image libraries round between their two passes, and pad with the edge instead of the neighbour.
@@ -11,21 +11,15 @@ from jaxtyping import Float
 from scipy import sparse
 
 from sp_batik_jax import images
-from sp_batik_jax.patterns import flatten, layouts
+from sp_batik_jax.patterns import layouts
 
 _STRIP_PIXELS = 500_000
 _WEIGHT_SCALE = 2**14
-# In source pixels: enough to turn stairs into curves, and little enough to keep a dot one pixel wide.
-_EDGE_SMOOTHING = 0.5
 Kernel = Callable[[np.ndarray], np.ndarray]
 
 
 def _lanczos(distance: np.ndarray) -> np.ndarray:
     return np.sinc(distance) * np.sinc(distance / 3) * (distance < 3)
-
-
-def _gaussian(distance: np.ndarray) -> np.ndarray:
-    return np.exp(-0.5 * (distance / _EDGE_SMOOTHING) ** 2) * (distance < 3)
 
 
 def _nearby(distance: np.ndarray) -> np.ndarray:
@@ -79,18 +73,4 @@ def smooth(pixels: images.Artwork, layout: str, size: tuple[int, int]) -> images
         for rows, source, down, across in _strips(pixels[..., 3], layout, size, _nearby):
             resized[rows, :, 3][_sums(source < 255, down, across) == 0] = 255
             resized[rows][(_sums(source > 0, down, across) == 0) | (resized[rows, :, 3] == 0)] = images.CLEAR
-    return resized
-
-
-def crisp(labels: flatten.Labels, layout: str, size: tuple[int, int]) -> flatten.Labels:
-    """Flat colours at (height, width) with curved, hard edges: each pixel takes the colour with most weight near it."""
-    if size == labels.shape:
-        return labels
-    resized = np.zeros(size, np.uint8)
-    for rows, source, down, across in _strips(labels, layout, size, _gaussian):
-        best = np.zeros(resized[rows].shape)
-        for label in np.unique(source):
-            weight = _sums(source == label, down, across)
-            np.putmask(resized[rows], weight >= best, label)
-            np.maximum(best, weight, out=best)
     return resized

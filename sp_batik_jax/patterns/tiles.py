@@ -1,4 +1,4 @@
-"""A tile: pixels together with the recipe that made them. Where it is transparent, the cloth is left unprinted."""
+"""A tile: its pixels, their recipe and any fields they were drawn from. Where it is transparent, the cloth is bare."""
 
 import contextlib
 import dataclasses
@@ -11,7 +11,8 @@ import numpy as np
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import designs, flatten, palettes, recipes
+from sp_batik_jax.flat import Flat
+from sp_batik_jax.patterns import designs, field_file, fields, layouts, recipes, resampling
 
 FilePath = str | os.PathLike
 MAX_SIDE = 8192
@@ -27,6 +28,12 @@ def digest(pixels: images.Artwork) -> str:
 class Tile:
     pixels: images.Artwork
     recipe: recipes.Recipe
+    # What the pixels were rendered from, if that says more than they do.
+    fields: Flat | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.pixels.shape[0], self.pixels.shape[1]
 
     @property
     def design(self) -> designs.Design | None:
@@ -34,13 +41,20 @@ class Tile:
         return self.recipe.steps[0].get("design")
 
     @functools.cached_property
-    def flat(self) -> tuple[palettes.Inks, flatten.Labels] | None:
-        """Its inks and where each prints, unless it is shaded."""
-        return flatten.as_flat(self.pixels)
+    def flat(self) -> Flat | None:
+        """What to print, unless the tile is shaded."""
+        return self.fields or fields.painted(self.pixels)
+
+    def at(self, shape: tuple[int, int], layout: str = "block") -> images.Artwork:
+        """The tile at (height, width), as it is among its neighbours in the layout."""
+        if self.flat:
+            return self.flat.pixels(shape, layouts.cells(layout))
+        return resampling.smooth(self.pixels, layout, shape)
 
     def png(self) -> bytes:
         stamped = dataclasses.replace(self.recipe, pixels=digest(self.pixels))
-        return images.encode_png(self.pixels, {recipes.KEY: stamped.text()})
+        chunks = {field_file.CHUNK: field_file.encode(self.fields)} if self.fields else {}
+        return images.encode_png(self.pixels, {recipes.KEY: stamped.text()}, chunks)
 
     def save(self, path: FilePath, overwrite: bool = False) -> None:
         files.write_new({require_suffix(path, ".png"): self.png()}, overwrite)
@@ -69,15 +83,22 @@ def from_pixels(pixels: images.Artwork, name: str = "") -> Tile:
     return Tile(pixels, recipes.Recipe(()).then("read", path=name, pixels=digest(pixels)))
 
 
+def from_flat(flat: Flat, shape: tuple[int, int], recipe: recipes.Recipe) -> Tile:
+    return Tile(images.tidied(flat.pixels(shape)), recipe, None if isinstance(flat, fields.Painted) else flat)
+
+
 def read(path: FilePath) -> Tile:
-    """Any image as a tile. It keeps its recipe unless it has been edited, which the recipe could not redo."""
+    """Any image as a tile. It keeps its recipe and fields unless it has been edited, which they know nothing of."""
     path = files.expanded(path)
     with images.opened(path) as header:
         _require_size(str(path), header.height, header.width)
     plain = from_pixels(images.decode(path), recipes.portable(path))
     recipe = recipes.read(path)
     if recipe and recipe.pixels == plain.recipe.steps[0]["pixels"]:
-        return Tile(plain.pixels, recipe.without_folders())
+        stored = field_file.read(path)
+        if stored and not np.array_equal(images.tidied(stored.pixels(plain.shape)), plain.pixels):
+            return plain
+        return Tile(plain.pixels, recipe.without_folders(), stored)
     return plain
 
 

@@ -1,105 +1,155 @@
-"""Tracing a shape's outlines as SVG path data.
+"""Tracing where a field is positive, as SVG paths of cubic curves.
 
 All loops are worked on at once, in one array of points, since a grainy photo has hundreds of thousands of them.
+No choice depends on where a loop starts or which way it runs, and ties are all taken, so symmetric shapes get
+symmetric curves.
 """
 
 from typing import Any
 
 import contourpy
 import numpy as np
-from jaxtyping import Bool, Float, Int
-from scipy import ndimage
+from jaxtyping import Bool, Complex, Float, Int
 
-Points = Float[np.ndarray, "n 2"]
-# Which loop each point belongs to.
-Loops = Int[np.ndarray, "n"]
+Points = Float[np.ndarray, "_ 2"]
+# The same as complex numbers, on which arithmetic is several times quicker.
+Vectors = Complex[np.ndarray, "_"]
+Index = Int[np.ndarray, "_"]
+Marks = Bool[np.ndarray, "_"]
 
-# In pixels. The blur puts an edge between the steps of its staircase, and is slight enough to keep a line 1 px wide.
-_BLUR = 0.55
-_TOLERANCE = 0.9
-_ROUNDING = 0.6
-_SPECK_AREA = 2
-_STRAIGHT = 12
-_OVERLAP = 8
-# Programs that read SVG with libxml2 refuse a path of over 10 MB.
-_EDGES_PER_PATH = 100_000
+# In samples.
+_TOLERANCE = 0.4
+_SPECK_AREA = 1.5
+_TIE = 1e-6
+# The cosine of a turn that is a corner.
+_CORNER = 0.6
 
 
-def _onward(loops: Loops, index: Int[np.ndarray, "m"], steps: int) -> Int[np.ndarray, "m"]:
-    """The points some steps further round their own loops."""
-    first, after_last = loops.searchsorted(loops[index]), loops.searchsorted(loops[index], "right")
-    return first + (index - first + steps) % (after_last - first)
+def _onward(loops: Index, steps: int | Index) -> Index:
+    """For each point, the one some steps further round its own loop."""
+    sizes = np.bincount(loops)
+    first = (np.cumsum(sizes) - sizes)[loops]
+    return first + (np.arange(len(loops)) - first + steps) % sizes[loops]
 
 
-def _straight_ends(points: Points, loops: Loops) -> Bool[np.ndarray, "n"]:
-    """The ends of each upright or level edge that meets a corner. A side drawn to the rounded corner would lean."""
-    steps = np.diff(points, axis=0).round(3)
-    bends = np.flatnonzero(np.diff(steps, axis=0, prepend=0, append=0).any(axis=1))
-    long = np.diff(bends) >= _STRAIGHT
-    first, last = bends[:-1][long], bends[1:][long]
-    ends = np.zeros(len(points), bool)
-    for end, onward in ((first, -7), (last, 7)):
-        (x, y), (dx, dy) = steps[first].T, (points[_onward(loops, end, onward)] - points[end]).T
-        ends[end[np.abs(x * dy - y * dx) > 2.5]] = True
-    return ends
+def _unit(vectors: Points) -> Points:
+    return vectors / np.maximum(np.hypot(*vectors.T), 1e-12)[:, None]
 
 
-def _corners(points: Points, loops: Loops, tolerances: Float[np.ndarray, "n"]) -> Bool[np.ndarray, "n"]:
-    """The points that Douglas and Peucker's method keeps, of loops that end with their first point again."""
-    kept = (np.diff(loops, prepend=-1) != 0) | (np.diff(loops, append=-1) != 0) | _straight_ends(points, loops)
-    unsettled = np.arange(len(points))
-    while len(unsettled):
-        these, ends, side = points[unsettled], np.flatnonzero(kept[unsettled]), np.cumsum(kept[unsettled]) - 1
-        start = these[ends[side]]
-        chord, offset = these[np.roll(ends, -1)[side]] - start, these - start
-        along = (offset * chord).sum(axis=1) / np.maximum((chord**2).sum(axis=1), 1e-9)
-        strays = np.hypot(*(offset - along.clip(0, 1)[:, None] * chord).T)
-        most = np.maximum.reduceat(strays, ends)[side]
-        loose = most > tolerances[unsettled]
-        worst = np.flatnonzero(loose & (strays == most))
-        kept[unsettled[worst[np.diff(side[worst], prepend=-1) != 0]]] = True
-        unsettled = unsettled[loose | np.roll(loose, 1)]
-    return kept
-
-
-def _rounded(corners: Points, loops: Loops) -> str:
-    """Closed paths that turn each corner of their polygons by a curve, straying from it by `_ROUNDING` at most."""
-    before, after = (_onward(loops, np.arange(len(loops)), step) for step in (-1, 1))
-    sides = [corners[before] - corners, corners[after] - corners]
-    spans = [np.linalg.norm(side, axis=1, keepdims=True) for side in sides]
-    bend = np.linalg.norm(sides[0] / spans[0] + sides[1] / spans[1], axis=1, keepdims=True)
-    reach = 4 * _ROUNDING / np.maximum(bend, 1e-9)
-    starts, ends = (corners + side * np.minimum(0.5, reach / span) for side, span in zip(sides, spans, strict=True))
-    starts, corners, ends = (np.rint(10 * points) for points in (starts, corners, ends))
-    opens = np.diff(loops, prepend=-1) != 0
-    moves = np.hstack([starts - np.where(opens[:, None], 0, ends[before]), corners - starts, ends - starts]) / 10 + 0.0
-    turns = (
-        (f"zM{x:g} {y:g}" if new else f"l{x:g} {y:g}" if x or y else "") + f"q{a:g} {b:g} {c:g} {d:g}"
-        for new, (x, y, a, b, c, d) in zip(opens, map(np.ndarray.tolist, moves), strict=True)
-    )
-    return f"{''.join(turns)}z"[1:].replace(" -", "-")
-
-
-def _outline(mask: Bool[np.ndarray, "_ _"], left: int, top: int) -> str:
-    """Path data for the mask, with its corner at (left, top). Holes run the other way round."""
-    field = ndimage.gaussian_filter(np.pad(mask, 2), _BLUR, output=np.float64)
-    lines: Any = contourpy.contour_generator(z=field, line_type="ChunkCombinedOffset").lines(0.5)
+def _contours(
+    field: Float[np.ndarray, "_ _"], corner: tuple[int, int], period: tuple[int, int]
+) -> tuple[Points, Index]:
+    """The points of each loop that is no speck, with one wherever it crosses a tile's edge or centre line."""
+    outside = np.pad(field, 1, constant_values=-1e12)
+    lines: Any = contourpy.contour_generator(z=outside, line_type="ChunkCombinedOffset").lines(0)
     (points,), (offsets,) = lines
     if points is None:
-        return ""
+        return np.empty((0, 2)), np.empty(0, int)
+    points = np.rint(4096 * (points - 0.5 + corner)) / 4096  # so that the sums below are exact
     loops = np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
-    (x, y), within = points.T, loops[1:] == loops[:-1]
-    areas = np.abs(np.bincount(loops[1:], (x[:-1] * y[1:] - x[1:] * y[:-1]) * within)) / 2
-    # The area for each point is about half a shape's width, and a thin line must be followed that closely to survive.
-    kept = _corners(points, loops, np.minimum(_TOLERANCE, areas / np.diff(offsets))[loops])
-    kept[offsets[1:] - 1] = False
-    kept &= ((areas >= _SPECK_AREA) & (np.bincount(loops, kept) >= 3))[loops]
-    return _rounded(points[kept] - 1.5 + (left, top), loops[kept])
+    (x, y), following = points.T, points[_onward(loops, 1)]
+    areas = np.abs(np.bincount(loops, x * following[:, 1] - y * following[:, 0])) / 2
+    kept = (areas >= _SPECK_AREA)[loops] & (points != following).any(axis=1)
+    points, loops = points[kept], np.unique(loops[kept], return_inverse=True)[1]
+    for axis, half in enumerate(np.array(period) / 2):
+        steps = points[_onward(loops, 1)] - points
+        gaps = np.rint(points[:, axis] / half) * half - points[:, axis]
+        (at,) = np.nonzero((gaps * steps[:, axis] > 0) & (np.abs(gaps) < np.abs(steps[:, axis])))
+        crossings = points[at] + steps[at] * gaps[at, None] / steps[at, axis, None]
+        points, loops = np.insert(points, at + 1, crossings, axis=0), np.insert(loops, at + 1, loops[at])
+    return points, loops
 
 
-def outlines(mask: Bool[np.ndarray, "_ _"], margin: int) -> list[str]:
-    """Path data for a mask that begins `margin` pixels before the origin: one path, or overlapping bands of it."""
-    bands = 1 + int(np.count_nonzero(mask[1:] != mask[:-1])) // _EDGES_PER_PATH
-    rows = -(-len(mask) // bands)
-    paths = (_outline(mask[top : top + rows + _OVERLAP], -margin, top - margin) for top in range(0, len(mask), rows))
-    return [path for path in paths if path]
+def _tangents(points: Points, loops: Index, period: tuple[int, int]) -> tuple[Points, Points, Marks]:
+    """The directions in which a curve would reach and leave each point, and the points where one must end."""
+    before, after = _onward(loops, -1), _onward(loops, 1)
+    earlier, later = points[before[before]], points[after[after]]
+    behind, ahead, through = _unit(points - earlier), _unit(later - points), _unit(later - earlier)
+    smooth = ((behind * ahead).sum(axis=1) > _CORNER)[:, None]
+    # An upright or level edge stays exactly so.
+    level_behind, level_ahead = (
+        (points == points[before]) & (points == earlier),
+        (points == points[after]) & (points == later),
+    )
+    level_behind, level_ahead = level_behind & level_behind[before[before]], level_ahead & level_ahead[after[after]]
+    level = level_behind | level_ahead
+    reach = _unit(np.where(np.where(smooth, level, level_behind), 0, np.where(smooth, through, behind)))
+    leave = _unit(np.where(np.where(smooth, level, level_ahead), 0, np.where(smooth, through, ahead)))
+    # Curves that end on the tile's edges and centre lines are the same in every tile, and after any half shift.
+    fixed = level | (points % (np.array(period) / 2) == 0)
+    knots = (fixed & ((points != points[before]) | (points != points[after]))).any(axis=1)
+    knots |= (points % (np.array(period) / 2) == 0).all(axis=1)
+    # Any other loop starts from the points furthest from its middle.
+    sizes = np.bincount(loops)
+    middles = np.stack([np.bincount(loops, column) / sizes for column in points.T], axis=1)
+    radii = np.hypot(*(points - middles[loops]).T)
+    furthest = radii >= np.maximum.reduceat(radii, np.cumsum(sizes) - sizes)[loops] - _TIE
+    return reach, leave, knots | (furthest & (np.bincount(loops, knots) == 0)[loops])
+
+
+def _fit(
+    points: Vectors, curves: Index, leave: Vectors, reach: Vectors
+) -> tuple[Vectors, Vectors, Float[np.ndarray, "_"]]:
+    """Schneider's least squares, for runs of points with given end directions: each curve's handles, and each error."""
+    sizes = np.bincount(curves)
+    last = np.cumsum(sizes) - 1
+    first = last - sizes + 1
+    walked = np.cumsum(np.rint(2**20 * np.abs(np.diff(points, prepend=0)))) / 2**20
+    lengths = np.maximum(walked[last] - walked[first], 1e-9)
+    t = (walked - walked[first][curves]) / lengths[curves]
+    chord, offset = (points[last] - points[first])[curves], points - points[first][curves]
+    out, back, turn = leave[curves], -reach[curves], -(leave * reach.conj()).real
+    for again in (True, False):
+        s = 1 - t
+        a, b, rest = 3 * s * s * t, 3 * s * t * t, offset - t * t * (3 - 2 * t) * chord
+        terms = a * a, a * b, b * b, a * (rest * out.conj()).real, b * (rest * back.conj()).real
+        aa, ab, bb, ar, br = (np.add.reduceat(term, first) for term in terms)
+        # A slight pull towards a third of the length settles a run of too few points.
+        aa, ab, bb, ar, br = aa + 0.01, ab * turn, bb + 0.01, ar + lengths / 300, br + lengths / 300
+        one, two = ((x / (aa * bb - ab * ab)).clip(0, lengths) for x in (ar * bb - br * ab, br * aa - ar * ab))
+        p, q = (one * leave)[curves], (two * -reach)[curves]
+        miss = rest - a * p - b * q
+        if again:  # with each point matched to the place on the curve that is nearest to it
+            speed = 3 * s * (s - 2 * t) * p + 3 * t * (2 * s - t) * q + 6 * s * t * chord
+            t = (t + (miss * speed.conj()).real / (np.abs(speed) ** 2 + (lengths**2 / 50)[curves])).clip(0, 1)
+    return one * leave, two * -reach, np.abs(miss)
+
+
+def outlines(field: Float[np.ndarray, "_ _"], corner: tuple[int, int], period: tuple[int, int]) -> str:
+    """Path data for a field whose top left corner is at (x, y), among tiles of (width, height). Holes run backwards."""
+    points, loops = _contours(field, corner, period)
+    if not len(points):
+        return ""
+    reach, leave, knots = _tangents(points, loops, period)
+    # Each loop is turned to start at a knot, and to end with it again.
+    sizes = np.bincount(loops)
+    starts = np.cumsum(sizes) - sizes
+    order = _onward(loops, (np.flatnonzero(knots)[np.searchsorted(np.flatnonzero(knots), starts)] - starts)[loops])
+    order, loops = (np.insert(each, starts + sizes, each[starts]) for each in (order, loops))
+    points, reach, leave = (each[order].view(complex)[:, 0] for each in (points, reach, leave))
+    knots, handles = knots[order], np.zeros((len(points), 2), complex)
+    unsettled = np.diff(loops, append=-1) == 0  # of the step after each point
+    while unsettled.any():
+        ends = np.flatnonzero(knots)
+        first, last = ends[:-1][unsettled[ends[:-1]]], ends[1:][unsettled[ends[:-1]]]
+        counts = last - first + 1
+        curves, heads = np.repeat(np.arange(len(first)), counts), np.cumsum(counts) - counts
+        index = np.arange(len(curves)) + (first - heads)[curves]
+        handles[first, 0], handles[first, 1], errors = _fit(points[index], curves, leave[first], reach[last])
+        worst = np.maximum.reduceat(errors, heads)[curves]
+        knots[index[(worst > _TOLERANCE) & (errors >= worst - _TIE)]] = True
+        steps = index < last[curves]
+        unsettled[index[steps]] = worst[steps] > _TOLERANCE
+    ends = np.flatnonzero(knots)
+    within = loops[ends[:-1]] == loops[ends[1:]]
+    first, last = ends[:-1][within], ends[1:][within]
+    controls = np.stack(
+        [points[first], points[first] + handles[first, 0], points[last] + handles[first, 1], points[last]]
+    )
+    start, *rest = np.rint(np.round(10 * controls[..., None].view(float), 4))
+    moves = np.hstack([start, *(each - start for each in rest)]) / 10 + 0.0
+    curved = (
+        (f"zM{x:g} {y:g}c" if new else " ") + "{:g} {:g} {:g} {:g} {:g} {:g}".format(*curve)
+        for new, (x, y, *curve) in zip(np.diff(loops[first], prepend=-1), map(np.ndarray.tolist, moves), strict=True)
+    )
+    return f"{''.join(curved)}z"[1:].replace(" -", "-")

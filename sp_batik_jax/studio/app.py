@@ -13,7 +13,7 @@ from werkzeug.exceptions import HTTPException
 
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import colour, designs, explore, layouts, palettes, repeat, resampling, vector
+from sp_batik_jax.patterns import colour, designs, explore, layouts, palettes, repeat, vector
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.studio import security
 from sp_batik_jax.studio.shelf import PAGE, Shelf
@@ -71,7 +71,7 @@ def script(name: str) -> flask.Response:
 @routes.get("/api/setup")
 def setup() -> dict[str, Any]:
     model = _shelf().model
-    about = {"name": model.path.resolve().name, "step": model.step, "size": model.size, "group": model.group}
+    about = {"name": model.path.resolve().name, "step": model.step, "size": explore.side(model), "group": model.group}
     return {"model": about, "palettes": {name: palettes.hexes(palettes.parse(name)) for name in palettes.PALETTES}}
 
 
@@ -116,14 +116,14 @@ def preview() -> dict[str, Any]:
     """The layout's unit, which the page repeats, and the seam warning of every layout."""
     tile, layout = _coloured(), _field("layout", str, "block")
     height, width = tile.pixels.shape[:2]
-    shown = resampling.smooth(tile.pixels, layout, (max(1, _PREVIEW_SIDE * height // width), _PREVIEW_SIDE))
+    shown = tile.at((max(1, _PREVIEW_SIDE * height // width), _PREVIEW_SIDE), layout)
     unit = images.encode_png(layouts.unit(shown, layout))
     return {
         "image": f"data:image/png;base64,{base64.b64encode(unit).decode()}",
         "across": len(layouts.cells(layout)[0]),
         "seams": [name for name in layouts.LAYOUTS if layouts.seams(tile.pixels, name)],
         "warning": layouts.seam_warning(tile.pixels, layout),
-        "inks": palettes.hexes(colour.inks_of(tile)[0]) if _field("colours", int, 0) else [],
+        "inks": palettes.hexes(colour.inks_of(tile)[0]) if tile.fields or _field("colours", int, 0) else [],
     }
 
 

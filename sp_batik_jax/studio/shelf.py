@@ -30,7 +30,7 @@ class Shelf:
         self.model, self.folder = model, folder
         # The page that each tile was shown on: its designs by id, as JSON. A page is drawn in one batch.
         self._pages: dict[str, str] = {}
-        self._drawn = functools.lru_cache(1 + _CACHE_BYTES // (3 * PAGE * model.size**2))(self._draw)
+        self._drawn = functools.lru_cache(1 + _CACHE_BYTES // (3 * PAGE * explore.side(model) ** 2))(self._draw)
         # Other weights may have drawn these, so they are kept in case the user changes their mind.
         self._removed: dict[str, Tile] = {}
         self._lock = threading.RLock()

@@ -25,9 +25,7 @@ def test_resizing_keeps_every_symmetry_to_the_bit(group):
     pixels = symmetry.copy_exact(random.integers(0, 256, (16, 16, 3), np.uint8), group)
     for side in (2 * int(random.integers(9, 60)), 6):
         smooth = resampling.smooth(pixels, "block", (side, side))
-        crisp = resampling.crisp(pixels[..., 0] % 3, "block", (side, side))
         assert detection.exact(smooth) >= symmetry.group(group)
-        assert detection.exact(np.dstack([crisp] * 3)) >= symmetry.group(group)
 
 
 def test_an_enlarged_edge_leaves_no_ghost_on_the_cloth():
@@ -42,14 +40,3 @@ def test_strips_leave_no_mark(tile, monkeypatch):
     whole = resampling.smooth(tile.pixels, "brick", (150, 150))
     monkeypatch.setattr(resampling, "_STRIP_PIXELS", 1000)
     assert np.array_equal(resampling.smooth(tile.pixels, "brick", (150, 150)), whole)
-
-
-def test_flat_edges_become_curves_and_no_pixel_is_lost():
-    def disc(side):
-        y, x = (np.mgrid[:side, :side] + 0.5) / side - 0.5
-        return (np.hypot(x, y) < 0.37).astype(np.uint8)
-
-    stairs = disc(32).repeat(8, 0).repeat(8, 1)
-    assert (resampling.crisp(disc(32), "block", (256, 256)) != disc(256)).sum() < 0.8 * (stairs != disc(256)).sum()
-    labels = (np.random.default_rng(0).random((16, 16)) < 0.1).astype(np.uint8)
-    assert np.array_equal(resampling.crisp(labels, "block", (112, 112))[3::7, 3::7], labels)

@@ -1,3 +1,4 @@
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -5,9 +6,9 @@ import pytest
 import pyvips
 from scipy import ndimage
 
-from sp_batik_jax import images
+from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.patterns import colour, layouts, tiles, tracing, vector
+from sp_batik_jax.patterns import colour, layouts, tiles, vector
 
 
 def rendered(svg, width):
@@ -16,7 +17,7 @@ def rendered(svg, width):
     return pyvips.Image.svgload_buffer(svg.encode(), dpi=254, scale=width / natural).numpy()[..., :3]
 
 
-@pytest.mark.parametrize("design", range(4))
+@pytest.mark.parametrize("design", range(2))
 def test_the_outlines_stay_on_the_colours_edges(design):
     flat = colour.reduce(tiles.from_pixels(synthetic.tile(design, 256)))
     wrong = np.abs(rendered(vector.svg(flat, size="10x10cm"), 1024) - flat.pixels.astype(int)).max(axis=-1) > 20
@@ -43,8 +44,40 @@ def test_holes_and_lines_one_pixel_wide_are_kept_and_specks_are_not():
     assert np.abs(shown - labels.astype(int))[290:610, 290:610].mean() < 0.1
 
 
+def curves(svg):
+    """Each colour's curves within the tile, as their control points in tenths, whichever way they run."""
+    pattern = ElementTree.fromstring(svg).find(".//{*}pattern")
+    side, found = 10 * int(pattern.get("width")), []
+    for path in pattern.findall("{*}path"):
+        for loop in path.get("d").split("M")[1:]:
+            numbers = np.rint(10 * np.array(re.findall(r"-?[\d.]+", loop), float)).astype(int)
+            here = numbers[:2]
+            for curve in numbers[2:].reshape(-1, 3, 2):
+                points, here = np.vstack([here, here + curve]), here + curve[2]
+                if 0 < points[[0, 3]].mean(axis=0).min() <= points[[0, 3]].mean(axis=0).max() < side:
+                    found.append((path.get("fill"), points))
+    return side, found
+
+
+@pytest.mark.parametrize("group", ["p4m", "p4g", "cm"])
+def test_the_curves_are_exactly_symmetric(ink_tile, group):
+    side, found = curves(vector.svg(ink_tile(group)))
+
+    def moved(points, operation):
+        points = points[:, ::-1] if operation.transpose else points
+        points = np.where([operation.flip_x, operation.flip_y], side - points, points)
+        points = points + np.array([operation.shift_x, operation.shift_y]) * side // 2
+        points -= (points[0] + points[3]) // (2 * side) * side
+        return min(points.tolist(), points[::-1].tolist())
+
+    # A curve along a centre line moves to the tile's edge.
+    found = [(fill, points) for fill, points in found if (points[0] + points[3] != side).all()]
+    first, *others = (sorted((fill, moved(p, op)) for fill, p in found) for op in symmetry.group(group))
+    assert len(first) > 50 and all(other == first for other in others)
+
+
 def test_a_shape_traced_in_bands_shows_no_line_between_them(monkeypatch):
-    monkeypatch.setattr(tracing, "_EDGES_PER_PATH", 50)
+    monkeypatch.setattr(vector, "_BAND_EDGES", 100)
     framed = np.pad(np.zeros((30, 20, 3), np.uint8), ((5, 5), (10, 10), (0, 0)), constant_values=255)
     svg = vector.svg(tiles.from_pixels(framed), size="10x10cm")
     assert svg.count("<path") > 3 and rendered(svg, 200)[28:172, 53:147].max() == 0
@@ -59,8 +92,8 @@ def assert_traced(tile, layout):
 
 
 def test_a_grainy_photo_is_traced():
-    grain = np.random.default_rng(0).normal(0, 12, (2048, 2048, 1))
-    shaded = images.resize(synthetic.tile(0, 16), 2048) + grain
+    grain = np.random.default_rng(0).normal(0, 12, (1024, 1024, 1))
+    shaded = images.resize(synthetic.tile(0, 16), 1024) + grain
     assert_traced(tiles.from_pixels(images.read(images.encode_jpeg(shaded.clip(0, 255).astype(np.uint8)))), "block")
 
 

@@ -1,0 +1,162 @@
+"""Tiles as ink fields: fitted to pictures, drawn by a model, and carried in files."""
+
+import struct
+import zlib
+from pathlib import Path
+from types import SimpleNamespace
+
+import contourpy
+import numpy as np
+import pytest
+from PIL import Image
+
+from sp_batik_jax import images, symmetry
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.flat import Flat
+from sp_batik_jax.patterns import colour, field_file, fields, palettes, recipes, repeat, tiles, vector
+from sp_batik_jax.symmetry import detection
+
+GROUND, DYE = np.array([245, 235, 210]), np.array([20, 30, 80])
+
+
+def disc(radius, centre, fine=8):
+    """At 60 px, antialiased from `fine` samples each way."""
+    y, x = (np.mgrid[: 60 * fine, : 60 * fine] + 0.5) / fine
+    share = (np.hypot(x - centre[0], y - centre[1]) < radius).reshape(60, fine, 60, fine, 1).mean(axis=(1, 3))
+    return np.rint(GROUND + share * (DYE - GROUND)).astype(np.uint8)
+
+
+@pytest.mark.parametrize(
+    ("radius", "centre", "fine", "limit"),
+    [(22.2, (30, 30), 4, 0.25), (17.6, (29.3, 31.1), 8, 0.25), (4.3, (30.2, 30), 8, 0.25), (22.2, (30, 30), 1, 0.4)],
+)
+def test_a_circle_of_60_px_is_round_at_10_cm(tmp_path, radius, centre, fine, limit):
+    colour.write(colour.reduce(tiles.from_pixels(disc(radius, centre, fine)), 2), tmp_path / "flat.png")
+    tile = tiles.read(tmp_path / "flat.png")
+    repeat.write(tile, tmp_path / "cloth.png", repeat.Print("10x10cm", dpi=254))
+    svg = vector.svg(tile, size="10x10cm").encode()
+    for shown in (images.read(tmp_path / "cloth.png"), images.read(svg)):
+        edge = np.vstack(contourpy.contour_generator(z=shown[..., 0]).lines((GROUND[0] + DYE[0]) / 2)) + 0.5
+        millimetres = (np.hypot(*(edge * 60 / len(shown) - centre).T) - radius) * 100 / 60
+        assert np.abs(millimetres).max() < limit
+
+
+@pytest.mark.parametrize("smoothed", [True, False])
+def test_flat_artwork_keeps_its_dots_lines_and_corners(monkeypatch, smoothed):
+    if not smoothed:
+        monkeypatch.setattr(fields, "_SMOOTHED_SAMPLES", 0)
+    art = np.zeros((48, 48), np.uint8)
+    art[4:24, 4:24], art[30], art[40, 8], art[np.arange(5, 20), np.arange(28, 43)] = 1, 2, 1, 2
+    palette = palettes.parse("lasem")
+    shown = tiles.from_pixels(palette[art]).at((48 * 9, 48 * 9))
+    assert np.array_equal(shown[4::9, 4::9], palette[art])
+    assert (shown[:, 0] == palette[2]).all(axis=1).sum() == 9
+    square = (shown[: 27 * 9, : 27 * 9] == palette[1]).all(axis=2)
+    assert np.abs(square.sum(axis=1)[6 * 9 : 22 * 9] - 180).max() == 0 and square.sum() > 180**2 - 81
+
+
+def test_a_shaded_grainy_ground_is_one_ink_and_tone_on_tone_is_two():
+    y, x = np.mgrid[:60, :60, :1][:2] * np.pi / 30
+    motif, grain = disc(15, (30, 30)), np.random.default_rng(0).normal(0, 5, (60, 60, 3))
+    lit = (motif * (0.88 + 0.1 * np.cos(x) * np.cos(y)) + grain).clip(0, 255).astype(np.uint8)
+    inks, labels = colour.inks_of(colour.reduce(tiles.from_pixels(lit), keep_size=True))
+    assert len(inks) == 2 and (labels != (motif[..., 0] > 132)).sum() < 10
+    motif[:12] = GROUND - 20
+    toned = (motif + grain / 2).clip(0, 255).astype(np.uint8)
+    inks, labels = colour.inks_of(colour.reduce(tiles.from_pixels(toned), keep_size=True))
+    assert len(inks) == 3 and (labels[1:11] == 1).all()
+
+
+def test_a_gradient_becomes_clean_bands():
+    ramp = np.abs(np.linspace(-220, 220, 96))[:, None, None] + np.random.default_rng(0).normal(15, 5, (96, 96, 3))
+    inks, labels = colour.inks_of(colour.reduce(tiles.from_pixels(ramp.clip(0, 255).astype(np.uint8)), 4))
+    assert len(inks) == 4 and (np.count_nonzero(np.diff(labels, axis=0), axis=0) == 6).all()
+
+
+def test_a_picture_too_large_for_fields_is_flat_by_its_pixels(tile, monkeypatch):
+    monkeypatch.setattr(fields, "MAX_SAMPLES", 100)
+    flat = colour.reduce(tile, 3)
+    assert flat.fields is None and flat.shape == tile.shape and len(colour.inks_of(flat)[0]) == 3
+    assert detection.name(detection.exact(flat.at((100, 100)))) == "p4m"
+
+
+def test_fewer_colours_move_no_curve(ink_tile):
+    tile = ink_tile("p2")
+    before, after = (each.at((200, 200)).reshape(-1, 3) for each in (tile, colour.reduce(tile, 3)))
+    assert len(np.unique(after, axis=0)) == 3 and len(np.unique(np.hstack([before, after]), axis=0)) == 5
+    assert detection.exact(colour.reduce(tile, 3, "p4m").pixels) >= symmetry.group("p4m")
+
+
+@pytest.fixture
+def model(ink_tile, tmp_path, monkeypatch):
+    """An ink model at `run`. Of its seven inks, one looks like another and one never prints."""
+    base = ink_tile("p4m").fields
+    palette = np.vstack([base.palette, base.palette[:1] + 2, [[0, 255, 0]]]).astype(np.uint8)
+
+    def flats(latents, noise_seeds):
+        planes = np.dstack([base.fields, np.roll(base.fields[..., 1], 12, (0, 1)) / 2, np.full((24, 24), -1)])
+        return [Flat(planes + latent / 1000, palette) for latent in latents]
+
+    def latents(seeds):
+        return np.stack([np.random.RandomState(seed).standard_normal(7).astype(np.float32) for seed in seeds])
+
+    monkeypatch.chdir(tmp_path)
+    Path("run").touch()
+    fake = SimpleNamespace(inks=7, size=32, path=Path("run"), step=1, fingerprint="0", flats=flats, latents=latents)
+    monkeypatch.setattr("sp_batik_jax.sampling.load", lambda *arguments: fake)
+    return fake
+
+
+def test_a_drawn_tile_prints_from_its_file_alone_whatever_its_pixels(cli, model):
+    cli("generate", "run", "--seeds=1", "--out=usual")
+    cli("generate", "run", "--seeds=1", "--pixels=10", "--out=tiny")
+    cli("generate", "run", "--seeds=1", "--pixels=300", "--out=exact")
+    assert [Image.open(f"{name}/seed0001.png").width for name in ("usual", "tiny", "exact")] == [512, 10, 300]
+    for name in ("usual", "tiny"):
+        cli("repeat", f"{name}/seed0001.png", "--size=1x1in", "--tile-size=1in", "--separations", f"--out={name}.png")
+        assert np.array_equal(images.read(f"{name}.png"), images.read("exact/seed0001.png"))
+        assert len(list(Path().glob(f"{name}-*.png"))) == 5
+
+
+def test_an_ink_models_files_are_remade(cli, model):
+    cli("vary", "run", 1, "--count=1", "--pixels=40")
+    cli("animate", "run", 1, "--frames=2", "--pixels=20", "--out=out/loop.gif")
+    cli("colour", "out/seed0001.png", "--palette=ink", "--out=out/two.png")
+    assert Image.open("out/loop.gif").size == (20, 20) and len(list(Path("out").iterdir())) == 5
+    for path in Path("out").iterdir():
+        assert cli("remake", path, f"--out=again/{path.name}").endswith(": identical\n")
+        assert Path("again", path.name).read_bytes() == path.read_bytes()
+    cli("generate", "run", "--seeds=1", "--pixels=30", "--overwrite")
+    assert len(list(Path("out").glob("contact-sheet-*"))) == 1  # which still shows that tile truly
+    with pytest.raises(SystemExit, match="2 to 8,192"):
+        cli("generate", "run", "--pixels=0", "--out=none")
+
+
+def rewritten(path, pixels, chunk):
+    path.write_bytes(images.encode_png(pixels, {recipes.KEY: Image.open(path).text[recipes.KEY]}, {b"spFL": chunk}))
+    return tiles.read(path)
+
+
+def test_fields_count_only_while_they_are_the_picture(ink_tile, tmp_path):
+    tile, other, path = ink_tile("p2"), ink_tile("p4"), tmp_path / "a.png"
+    tile.save(path)
+    assert np.array_equal(tiles.read(path).fields.levels, tile.fields.levels)
+    assert rewritten(path, other.pixels, field_file.encode(tile.fields)).fields is None
+    assert rewritten(path, tile.pixels, field_file.encode(other.fields)).fields is None
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda chunk: b"\x02" + chunk[1:], "upgrade"),
+        (lambda chunk: chunk[:3], "damaged"),
+        (lambda chunk: chunk[:-200], "damaged"),
+        (lambda chunk: chunk[:1] + b"\xff" * 4 + chunk[5:], "damaged"),
+        (lambda chunk: struct.pack(">BHHBB", 1, 1, 1, 1, 4) + zlib.compress(b"abcd\0\0"), "damaged"),
+    ],
+)
+def test_damaged_and_newer_fields_are_refused(ink_tile, tmp_path, spoil, message):
+    tile = ink_tile("p2")
+    tile.save(tmp_path / "a.png")
+    with pytest.raises(UserError, match=message):
+        rewritten(tmp_path / "a.png", tile.pixels, spoil(field_file.encode(tile.fields)))
