@@ -1,5 +1,7 @@
 """Tiles as ink fields: fitted to pictures, drawn by a model, and carried in files."""
 
+import base64
+import io
 import struct
 import zlib
 from pathlib import Path
@@ -13,7 +15,20 @@ from PIL import Image
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat
-from sp_batik_jax.patterns import colour, field_file, fields, palettes, recipes, repeat, tiles, vector
+from sp_batik_jax.patterns import (
+    colour,
+    explore,
+    field_file,
+    fields,
+    palettes,
+    recipes,
+    repeat,
+    resampling,
+    tiles,
+    vector,
+)
+from sp_batik_jax.studio import app
+from sp_batik_jax.studio.shelf import Shelf
 from sp_batik_jax.symmetry import detection
 
 GROUND, DYE = np.array([245, 235, 210]), np.array([20, 30, 80])
@@ -132,6 +147,16 @@ def test_an_ink_models_files_are_remade(cli, model):
         cli("generate", "run", "--pixels=0", "--out=none")
 
 
+def test_the_studio_previews_an_ink_tile_in_its_own_inks(model):
+    client = app.create(Shelf(model, Path("kept"))).test_client()
+    chosen = client.post("/api/seeds", json={"first": 0}).json["tiles"][1]["id"]
+    preview = client.post("/api/preview", json={"id": chosen}).json
+    shown = Image.open(io.BytesIO(base64.b64decode(preview["image"].split(",")[1])))
+    assert sorted(preview["inks"]) == sorted(f"#{bytes(ink).hex()}" for _, ink in shown.getcolors())
+    client.post("/api/favourites", json={"id": chosen, "keep": True})
+    assert tiles.read(next(Path("kept").iterdir())).fields
+
+
 def rewritten(path, pixels, chunk):
     path.write_bytes(images.encode_png(pixels, {recipes.KEY: Image.open(path).text[recipes.KEY]}, {b"spFL": chunk}))
     return tiles.read(path)
@@ -160,3 +185,9 @@ def test_damaged_and_newer_fields_are_refused(ink_tile, tmp_path, spoil, message
     tile.save(tmp_path / "a.png")
     with pytest.raises(UserError, match=message):
         rewritten(tmp_path / "a.png", tile.pixels, spoil(field_file.encode(tile.fields)))
+
+
+def test_a_shaded_tile_is_resampled_to_the_pixels_asked(tile):
+    resized = explore.resize(tile, 96)
+    assert resized.fields is None and np.array_equal(resized.pixels, resampling.smooth(tile.pixels, "block", (96, 96)))
+    assert resized.recipe.steps[-1] == {"do": "resize", "pixels": 96}
