@@ -47,7 +47,8 @@ class Runner:
         trainer.to(device, memory_format=torch.channels_last if tuned else torch.preserve_format)  # type: ignore
         trainer.start(**{"fused": True, "capturable": self.on_gpu} if tuned else {})
         if tuned:  # with fullgraph, a graph break is an error and not a silently slower peer
-            compiled = torch.compile(fullgraph=True, dynamic=False)
+            # In torch 2.11, fusing reductions along different axes fails an assertion on these networks.
+            compiled = torch.compile(fullgraph=True, dynamic=False, options={"triton.mix_order_reduction": False})
             self._batch = compiled(_batch)
             for name in _COMPILED:
                 setattr(trainer, name, compiled(getattr(trainer, name)))
