@@ -13,6 +13,7 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan.attention import EfficientAttention, SelfAttention
 from sp_batik_jax.gan.exact import ExactGenerator
 from sp_batik_jax.gan.generator import CHANNELS, Generator
+from sp_batik_jax.gan.inks import InkGenerator
 from sp_batik_jax.gan.layers import scaled
 
 # A user's subclass of `Generator`, or anything else that makes one from the same arguments.
@@ -47,11 +48,11 @@ def generator(config: ConfigDict, kind: Kind | None = None) -> Generator:
     blocks = {level: _attention(attention, scaled(CHANNELS[level], config.model.g_width), edges) for level in levels}
     shape = configs.network_size(config), config.model.latent, config.model.g_width
     own: dict[str, Any] = {"group": group} if group else {}
-    return (kind or (ExactGenerator if group else Generator))(
-        *shape, FrozenDict(blocks), attention.position == "output", **own
-    )
+    own |= {"inks": config.model.inks} if config.model.inks else {}
+    built_in = InkGenerator if config.model.inks else ExactGenerator if group else Generator
+    return (kind or built_in)(*shape, FrozenDict(blocks), attention.position == "output", **own)
 
 
 def own_class(generator: Generator) -> str:
     """The name of a user's subclass, which no file can rebuild; "" for ours."""
-    return "" if type(generator) in (Generator, ExactGenerator) else type(generator).__name__
+    return "" if type(generator) in (Generator, ExactGenerator, InkGenerator) else type(generator).__name__

@@ -20,7 +20,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries configs/ inside the package.
 PRESETS = _PACKAGE / "presets" if (_PACKAGE / "presets").is_dir() else _PACKAGE.parent / "configs"
 METRICS = ("fid", "kid", "fd_dino", "precision", "recall", "density", "coverage")
-AUGMENTATIONS = ("color", "translation", "cutout")
+AUGMENTATIONS = ("color", "translation", "shift", "cutout")
 # What `--config=FILE:small` changes: five minutes on two CPU cores, with no pretrained weights.
 _SMALL = {
     "model": {"size": 32, "latent": 64, "g_width": 0.125, "d_width": 0.125},
@@ -51,7 +51,7 @@ def defaults(form: str = "") -> ConfigDict:
             "augment": "mirror",
             "device_limit_mb": 2048,
         },
-        "model": {"size": 256, "latent": 256, "g_width": 1.0, "d_width": 1.0},
+        "model": {"size": 256, "latent": 256, "g_width": 1.0, "d_width": 1.0, "inks": 0},
         "attention": {
             "kind": "none",
             "levels": (32,),
@@ -78,6 +78,7 @@ def defaults(form: str = "") -> ConfigDict:
             "steps": 200_000,
             "batch_size": 8,
             "learning_rate": 2e-4,
+            "d_rate": 1.0,
             "beta1": 0.5,
             "beta2": 0.999,
             "ema_decay": 0.999,
@@ -114,12 +115,13 @@ _CHOICES: dict[str, Sequence[Any]] = {
     "attention.position": ("output", "main_path"),
     "attention.san_kind": ("patchwise", "pairwise"),
     "attention.san_footprint": (3, 5, 7, 9, 11),
+    "model.inks": (0, *range(2, 13)),
     "symmetry.exact": ("", *symmetry.GROUPS),
     "spe.similarity": ("l2", "l1", "lpips"),
     "spe.reduction": ("norm", "mean", "sum"),
     "spe.output": ("big", "small", "both"),
     "spe.alternate": ("steps", "random"),
-    "discriminator.kind": ("pixel", "projected", "both"),
+    "discriminator.kind": ("pixel", "projected", "both", "light"),
     "discriminator.reconstruction": ("lpips", "pixel", "none"),
     "discriminator.feature_size": (0, 32, 64, 128, 256),
     "train.diffaug": AUGMENTATIONS,
@@ -263,6 +265,11 @@ def network_size(config: ConfigDict) -> int:
     return config.model.size >> all(symmetry.mirrored_axes(config.symmetry.exact or "p1"))
 
 
+def drawn_size(config: ConfigDict) -> int:
+    """The side that tiles are shown and scored at. An ink tile has none of its own, and its edges need pixels."""
+    return max(config.model.size, 256) if config.model.inks else config.model.size
+
+
 def _field_faults(config: ConfigDict) -> Iterator[str]:
     given = flatten(config)
     for name in flatten(defaults()):
@@ -280,6 +287,8 @@ def _combination_faults(config: ConfigDict) -> Iterator[str]:
     levels = [level for level in (8, 16, 32, 64, 128, 256, 512, 1024) if level <= size]
     if config.attention.kind != "none" and not (config.attention.levels and set(config.attention.levels) <= {*levels}):
         yield f"config.attention.levels must be among this generator's levels, {', '.join(map(str, levels))}."
+    if config.model.inks and (not config.symmetry.exact or config.attention.kind != "none"):
+        yield "config.model.inks needs a group in config.symmetry.exact (p1 for none), and config.attention.kind=none."
     try:
         symmetry.parse_sets(config.spe.flips)
     except UserError as error:

@@ -2,8 +2,10 @@
 
 import functools
 import hashlib
-from collections.abc import Iterable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,8 +13,10 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Integer, UInt8
 
-from sp_batik_jax import architecture, files, model_file, retention
+from sp_batik_jax import architecture, files, model_file, retention, symmetry
+from sp_batik_jax import config as configs
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.flat import Flat
 from sp_batik_jax.gan.generator import Generator
 from sp_batik_jax.gan.spectral import Tree
 from sp_batik_jax.runs import Run
@@ -21,6 +25,8 @@ Latents = Float[Array | np.ndarray, "n latent"]
 Seeds = Integer[Array | np.ndarray, " n"]
 Numbers = Iterable[int | np.integer]
 Tiles = UInt8[np.ndarray, "_ size size 3"]
+# The name of the model that comes with the package. A file or folder of that name comes first.
+STARTER = Path("starter")
 
 
 def quantise(images: Float[Array | np.ndarray, "*shape"]) -> UInt8[Array | np.ndarray, "*shape"]:
@@ -38,6 +44,12 @@ def _render(generator: Generator, variables: Tree, latents: Latents, noise_seeds
     return jnp.asarray(quantise(_draw(generator, variables, latents, noise_seeds)))
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def _fields(generator: Generator, variables: Tree, latents: Latents, _: Seeds) -> Any:
+    fields, palettes = generator.apply(variables, jnp.asarray(latents), method="fields")
+    return fields, quantise(palettes)
+
+
 def _checked(seeds: Numbers) -> Seeds:
     numbers = list(seeds)
     if not all(isinstance(seed, int | np.integer) and 0 <= seed < 2**32 for seed in numbers):
@@ -46,20 +58,21 @@ def _checked(seeds: Numbers) -> Seeds:
 
 
 class Model:
-    """`draw(variables, latents, noise_seeds)` is the pure, differentiable form of `render`."""
+    """`draw(variables, latents, noise_seeds)` is the pure, differentiable form of `render`; inks come out soft."""
 
     def __init__(
         self, snapshot: model_file.Snapshot, path: Path | None = None, generator: Generator | None = None
     ) -> None:
         self.snapshot, self.path = snapshot, path
         self.config, self.step = snapshot.config, snapshot.step
-        self.size: int = self.config.model.size
+        self.size = configs.drawn_size(self.config)
+        self.inks: int = self.config.model.inks  # 0 for a model that draws pixels
         self.group: str = self.config.symmetry.exact
         self.generator = generator or architecture.generator(self.config)
         self.draw = functools.partial(_draw, self.generator)
         # Every call has this batch size, because kernels for different sizes round differently.
         at_256_px, most = (4, 16) if jax.default_backend() == "cpu" else (32, 64)
-        self._batch_size = max(1, min(most, at_256_px * 256**2 // self.size**2))
+        self._batch_size = max(1, min(most, at_256_px * 256**2 // self.config.model.size**2))
 
     @functools.cached_property
     def variables(self) -> Tree:
@@ -84,12 +97,28 @@ class Model:
             row[:] = random.standard_normal(len(row))
         return latents
 
-    def _batches(self, latents: Latents, noise_seeds: Seeds) -> Iterator[UInt8[Array, "_ size size 3"]]:
+    def _in_batches(self, function: Callable[..., Any], latents: Latents, noise_seeds: Seeds) -> Iterator[Any]:
         for start in range(0, len(latents), self._batch_size):
             count = min(self._batch_size, len(latents) - start)
             rows = start + np.arange(self._batch_size) % count
-            tiles = _render(self.generator, self.variables, latents[rows], noise_seeds[rows])
-            yield tiles if count == self._batch_size else tiles[:count]
+            drawn = function(self.generator, self.variables, latents[rows], noise_seeds[rows])
+            yield drawn if count == self._batch_size else jax.tree.map(operator.itemgetter(slice(count)), drawn)
+
+    def _flats(self, latents: Latents) -> Iterator[list[Flat]]:
+        for batch in self._in_batches(_fields, np.asarray(latents, np.float32), np.zeros(len(latents), np.uint32)):
+            fields, palettes = jax.device_get(batch)
+            yield [*map(Flat, symmetry.unfold(fields, self.group), palettes)]
+
+    def flats(self, latents: Latents) -> list[Flat]:
+        """An ink model's tiles as fields and palettes, which can be drawn at any size."""
+        return [each for batch in self._flats(latents) for each in batch]
+
+    def _batches(self, latents: Latents, noise_seeds: Seeds) -> Iterator[UInt8[Array, "_ size size 3"]]:
+        if self.inks:
+            return (
+                jax.device_put(np.stack([each.pixels(self.size) for each in batch])) for batch in self._flats(latents)
+            )
+        return self._in_batches(_render, latents, noise_seeds)
 
     def batches(self, seeds: Numbers) -> Iterator[UInt8[Array, "_ size size 3"]]:
         """The seeds' tiles a batch at a time, left on the device."""
@@ -112,12 +141,13 @@ def load(
 ) -> Model:
     """With `keep`, training never deletes this generator, since what it draws can be remade only from it."""
     path = files.expanded(path)
-    if not path.exists():
-        raise UserError(f"There is no {path}; give a run folder or an exported model.")
-    if path.is_file() and step is not None:
+    source = Path(__file__).with_name("starter.safetensors") if path == STARTER and not path.exists() else path
+    if not source.exists():
+        raise UserError(f"There is no {path}; give a run folder, an exported model or `starter`.")
+    if source.is_file() and step is not None:
         raise UserError(f"{path} holds a single generator; leave out --step.")
     choose = retention.choose_and_keep if keep else Run.generator_path
-    snapshot = model_file.read(path if path.is_file() else choose(Run(path), step))
+    snapshot = model_file.read(source if source.is_file() else choose(Run(path), step))
     network = architecture.generator(snapshot.config, generator)
     if architecture.own_class(network) != snapshot.own_class:
         argument = f", generator={snapshot.own_class}" if snapshot.own_class else ""

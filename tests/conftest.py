@@ -60,10 +60,11 @@ def spawn():
 
 @pytest.fixture(scope="session")
 def tiny_overrides():
-    """Shrinks any config to a toy that needs no download. Tests that share it share its compiled step."""
+    """Turns the quickstart into a toy that draws pixels. Tests that share it share its compiled step."""
     return {
         "data.source": "synthetic",
         "data.synthetic_count": 16,
+        "model.inks": 0,
         "model.size": 32,
         "model.latent": 16,
         "model.g_width": 1 / 16,
@@ -71,6 +72,11 @@ def tiny_overrides():
         "discriminator.reconstruction": "pixel",
         "train.batch_size": 4,
         "train.steps": 6,
+        "train.learning_rate": 1e-3,
+        "train.d_rate": 1.0,
+        "train.beta1": 0.5,
+        "train.beta2": 0.999,
+        "train.diffaug": "translation",
         "train.log_every": 2,
         "train.checkpoint_every": 3,
         "eval.metrics": "",

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, Shaped
 
-from sp_batik_jax.convolution import translate
+from sp_batik_jax.convolution import ZEROS, Edges, pad_edges, translate
 from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.symmetry import Operation
 
@@ -53,12 +53,15 @@ def cutout(x: Images, centre: Offsets) -> Images:
     return jnp.where(inside(0)[:, :, None, None] & inside(1)[:, None, :, None], 0, x)
 
 
-def diffaug(x: Images, policy: Sequence[str], random: Random, name: str) -> Images:
+def diffaug(x: Images, policy: Sequence[str], random: Random, name: str, edges: Edges = ZEROS) -> Images:
     draws = draw(random, name, x.shape)
     if "color" in policy:
         x = color(x, draws)
     if "translation" in policy:
         x = translate(x, draws.shift)
+    if "shift" in policy:  # ours: the same, but it brings in what really lies beyond the edges
+        margin = (max(x.shape[1:3]) + 4) // 8
+        x = translate(pad_edges(x, margin, edges), draws.shift)[:, margin:-margin, margin:-margin]
     if "cutout" in policy:
         x = cutout(x, draws.cutout)
     return x

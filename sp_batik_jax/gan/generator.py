@@ -88,7 +88,7 @@ class Generator(nn.Module):
     def split_noise(self, normal: Float[Array, "n noise_size"]) -> Noise:
         """Deals one row of normal numbers per image out to the layers."""
         shapes = self.noise_shapes()
-        pieces = jnp.split(normal, np.cumsum([*map(math.prod, shapes.values())])[:-1], axis=1)
+        *pieces, _ = jnp.split(normal, np.cumsum([*map(math.prod, shapes.values())], dtype=int), axis=1)
         return {name: piece.reshape(-1, *shapes[name]) for name, piece in zip(shapes, pieces, strict=True)}
 
     # The paper's generator draws whole, square, zero-padded tiles. One that draws only a window overrides these.

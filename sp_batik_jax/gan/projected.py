@@ -11,12 +11,15 @@ from flax import struct
 from jaxtyping import Array, Float
 
 from sp_batik_jax.convolution import conv, upsample
-from sp_batik_jax.gan.layers import Conv, Features, LeakyConv, scaled
+from sp_batik_jax.gan.layers import Conv, Features, LeakyConv, leaky_relu, scaled
 from sp_batik_jax.gan.losses import Critic, Images, Logits, Scalar, Verdict, hinge, interleave
 from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.gan.spectral import Tree
 
 Mixers = dict[str, list[Float[Array, "1 1 _ _"]]]
+# How much the head on a whole image's summary counts with G, where each scale's head counts as 1.
+SUMMARY_WEIGHT = 3.0
+_SUMMARY_DIRECTIONS = 192
 
 
 def random_mixers(channels: tuple[int, ...], width: float) -> Mixers:
@@ -66,9 +69,11 @@ class ProjectedCritic(Critic, kw_only=True):
     mixers: Any  # `Mixers`, or the placeholders that JAX rebuilds a pytree with
     shape: tuple[int, int] = struct.field(pytree_node=False)  # at which the frozen network sees an image
 
+    def stages(self, images: Features) -> list[Features]:
+        return self.features(jax.image.resize(images, (len(images), *self.shape, 3), "linear"))
+
     def view(self, images: Images) -> list[Features]:
-        resized = jax.image.resize(images.big, (len(images.big), *self.shape, 3), "linear")
-        return mix(self.mixers, self.features(resized))
+        return mix(self.mixers, self.stages(images.big))
 
     def init(self, key: Array, seen: list[Features]) -> Any:
         return self.network.init(key, seen)
@@ -89,3 +94,44 @@ class ProjectedCritic(Critic, kw_only=True):
 
     def g_loss(self, weights: Tree, fake: list[Features]) -> Scalar:
         return -jnp.stack([each.mean() for each in self._maps(weights, fake)]).sum()
+
+
+def summary(stages: list[Features]) -> Float[Array, "n channels"]:
+    """Each channel's mean over the image: what is in it, wherever that is."""
+    return jnp.hstack([stage.astype(float).mean((1, 2)) for stage in stages])
+
+
+def whitening(summaries: Float[np.ndarray, "_ c"]) -> tuple[Float[np.ndarray, " c"], Float[np.ndarray, "c c"]]:
+    """A centre and a matrix that half-whiten the real images' summaries, so that no few directions drown the rest."""
+    centre, spread = summaries.mean(0), summaries.std(0)
+    spread += 0.1 * spread.mean() + 1e-3
+    _, deviations, axes = np.linalg.svd((summaries - centre) / spread / np.sqrt(len(summaries)), full_matrices=False)
+    axes, gains = axes[:_SUMMARY_DIRECTIONS], np.maximum(deviations[:_SUMMARY_DIRECTIONS], 0.1) ** -0.5
+    return centre, (axes.T * gains) @ axes / spread[:, None]  # turned back, so that the axes' signs don't matter
+
+
+class LightHeads(ProjectedHeads):
+    """Adds a head on the summary. It has no batch norm, so it alone can see a bias that every fake shares."""
+
+    @nn.compact
+    def __call__(self, scales: list[Features], batches: int = 1) -> list[Float[Array, "n _"]]:
+        x = scales[-1]
+        for layer in range(2):
+            x = leaky_relu(Conv(256, bias=True, name=f"summary_{layer}")(x))
+        logits = Conv(1, bias=True, name="summary_logits")(x).reshape(len(x), 1).astype(float)
+        return [*super().__call__(scales[:-1], batches), logits]
+
+
+class LightCritic(ProjectedCritic, kw_only=True):
+    """For a few cheap stages of the frozen network, which `LightHeads` judge along with their summary."""
+
+    whitening: Any
+
+    def view(self, images: Images) -> list[Features]:
+        stages, (centre, matrix) = self.stages(images.big), self.whitening
+        whitened = (summary(stages) - centre) @ matrix
+        return [*mix(self.mixers, stages), whitened[:, None, None].astype(images.big.dtype)]
+
+    def g_loss(self, weights: Tree, fake: list[Features]) -> Scalar:
+        *by_scale, by_summary = (each.mean() for each in self._maps(weights, fake))
+        return -sum(by_scale) - SUMMARY_WEIGHT * by_summary

@@ -41,14 +41,17 @@ def _batch(gan: Gan, raw: Images, big: Array, small: Array) -> Batch:
 def reals(gan: Gan, tiles: Tiles, random: Random) -> Batch:
     operation = random.choice("operation", len(gan.data_operations), (len(tiles),))
     raw = gan.generator.window(augment.transform_each(tiles, gan.data_operations, operation)).astype(float) / 127.5 - 1
-    big, side = augment.diffaug(raw, gan.diffaug, random, "real"), small_size(gan.generator.size)
+    big, side = augment.diffaug(raw, gan.diffaug, random, "real", gan.generator.edges()), small_size(gan.generator.size)
     return _batch(gan, Images(raw, losses.resize_nearest(raw, side)), big, losses.resize_nearest(big, side))
 
 
 def fakes(gan: Gan, weights: Tree, count: int, random: Random) -> Batch:
     z, noise = gan.generator.inputs(random, count)
     raw = Images(*gan.generator.apply({"params": weights}, z.astype(gan.dtype), noise))
-    return _batch(gan, raw, *(augment.diffaug(x, gan.diffaug, random, name) for name, x in raw._asdict().items()))
+    big, small = (
+        augment.diffaug(x, gan.diffaug, random, name, gan.generator.edges()) for name, x in raw._asdict().items()
+    )
+    return _batch(gan, raw, big, small)
 
 
 def _scene(gan: Gan, weights: Tree, real: Batch, fake: Batch, random: Random) -> Scene:

@@ -24,3 +24,5 @@ def require_twin(config: ConfigDict) -> None:
     require_twin_generator(config)
     if config.discriminator.kind != "pixel":
         raise UserError("The PyTorch twin has no projected discriminator; set config.discriminator.kind=pixel.")
+    if "shift" in config.train.diffaug:
+        raise UserError("The PyTorch twin has no shift; put translation in config.train.diffaug instead.")

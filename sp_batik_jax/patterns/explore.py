@@ -27,7 +27,7 @@ _CHUNK = 64
 def side(model: Any, pixels: int | None = None) -> int:
     """The side that the model's tiles are drawn at. An ink model's have no size of their own."""
     if pixels is None:
-        return INK_SIDE if getattr(model, "inks", 0) else model.size
+        return INK_SIDE if model.inks else model.size
     require_range("count of pixels", pixels, 2, tiles.MAX_SIDE)
     return pixels
 
@@ -37,7 +37,7 @@ def render(model: Any, points: Iterable[tuple[designs.Latent, int]], count: int)
     remaining = iter(tqdm(points, total=count, unit="tile", delay=2, leave=False, disable=None))
     while chunk := list(itertools.islice(remaining, _CHUNK)):
         latents, noise_seeds = zip(*chunk, strict=True)
-        yield from (model.flats if getattr(model, "inks", 0) else model.render)(np.stack(latents), noise_seeds)
+        yield from model.flats(np.stack(latents)) if model.inks else model.render(np.stack(latents), noise_seeds)
 
 
 def picture(drawn: images.Artwork | Flat, pixels: int) -> images.Artwork:

@@ -43,10 +43,10 @@ def _find(recorded: str, file: Path, given: FilePath | None) -> Path:
 def _model(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Any:
     # These are slow to import, and a user's own tile needs neither.
     from sp_batik_jax.runs import Run
-    from sp_batik_jax.sampling import load
+    from sp_batik_jax.sampling import STARTER, load
 
     origin = recipe.model or {}
-    path = _find(origin["path"], file, source)
+    path = STARTER if source is None and origin["path"] == STARTER.name else _find(origin["path"], file, source)
     if path.is_dir() and origin["step"] not in Run(path).steps():
         raise UserError(f"{path} no longer holds step {origin['step']!r}; give an export of it with --source.")
     model = load(path, origin["step"] if path.is_dir() else None)

@@ -25,12 +25,27 @@ def _block(weights: Weights, name: str, x: Maps) -> Maps:
     return jax.nn.relu(y + (layers.biased_conv(x, shortcut, 2) if shortcut else x))
 
 
-def features(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
-    """The four stages' outputs, at 1/4 to 1/32 of the size of images in [-1, 1], in their dtype."""
-    x = jax.nn.relu(layers.biased_conv(layers.standardise(images), weights["conv1"], 2, 3))
-    x = layers.max_pool(x, 2, 1)
+def _stem(weights: Weights, images: Maps) -> Maps:
+    return jax.nn.relu(layers.biased_conv(layers.standardise(images), weights["conv1"], 2, 3))
+
+
+def _stages(weights: Weights, x: Maps, count: int) -> list[Maps]:
     outputs = []
-    for stage in range(1, 5):
+    for stage in range(1, count + 1):
         x = _block(weights, f"layer{stage}.1", _block(weights, f"layer{stage}.0", x))
         outputs.append(x)
     return outputs
+
+
+def features(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
+    """The four stages' outputs, at 1/4 to 1/32 of the size of images in [-1, 1], in their dtype."""
+    return _stages(weights, layers.max_pool(_stem(weights, images), 2, 1), 4)
+
+
+def light_features(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
+    """The first three stages, pooled by a mean, whose gradient is far cheaper, scaled to about the maximum's size."""
+    x = _stem(weights, images)
+    n, height, width, channels = x.shape
+    rows = x.reshape(n, height // 2, 2, width // 2, 2, channels)
+    rows = rows[:, :, 0] + rows[:, :, 1]
+    return _stages(weights, (rows[:, :, :, 0] + rows[:, :, :, 1]) * 0.35, 3)

@@ -61,6 +61,12 @@ def load_data(config: ConfigDict) -> sources.Dataset:
     return data
 
 
+def _evaluator(config: ConfigDict, data: sources.Dataset) -> Evaluator:
+    if (size := configs.drawn_size(config)) != config.model.size:
+        data = sources.load(config.data.source, size, config.data.synthetic_count)
+    return Evaluator(data.images, config.eval, config.pretrained_dir)
+
+
 def _starting_point(run: Run, config: ConfigDict, gan: state.Gan, own: dict[str, Any]) -> tuple[state.State, float]:
     """The state to go on from, and the training time behind it."""
     if arrays := checkpoints.read_latest(run):
@@ -92,8 +98,9 @@ def out_of_patience(fids: list[float], patience: int) -> bool:
 class _Trainer:
     def __init__(self, run: Run, config: ConfigDict, own: dict[str, Any]) -> None:
         self.run, self.config, self.fault = run, config, ""
-        data, gan = load_data(config), parts.from_config(config, **own)
-        evaluator = Evaluator(data.images, config.eval, config.pretrained_dir) if config.eval.metrics else None
+        data = load_data(config)
+        gan = parts.from_config(config, reals=data.images, **own)
+        evaluator = _evaluator(config, data) if config.eval.metrics else None
         whole, _ = devices.shardings(config.train.batch_size)
         device = f"{whole.num_devices} × {jax.devices()[0].device_kind}, {np.dtype(gan.dtype).name}"
         run.require_same_data(config.data.source, data.fingerprint, len(data.images))

@@ -4,12 +4,14 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import struct
 from jax.tree_util import Partial
 from jax.typing import DTypeLike
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, UInt8
 from ml_collections import ConfigDict
 
 from sp_batik_jax import architecture, devices, symmetry
@@ -25,6 +27,8 @@ from sp_batik_jax.pretrained.weights import Weights
 
 # Equal settings give the very same optimiser, so that runs which share a step share its compilation.
 _adam = functools.cache(optax.adam)
+_SUMMARISED = 640
+Tiles = UInt8[np.ndarray, "n s s 3"]
 
 
 class Lpips(Distance):
@@ -43,7 +47,7 @@ def spe_sets(config: ConfigDict) -> tuple[tuple[symmetry.Operation, ...], ...]:
 
 
 def needs_lpips(config: ConfigDict) -> bool:
-    for_decoders = config.discriminator.kind != "projected" and config.discriminator.reconstruction == "lpips"
+    for_decoders = config.discriminator.kind in ("pixel", "both") and config.discriminator.reconstruction == "lpips"
     return for_decoders or (bool(spe_sets(config)) and config.spe.similarity == "lpips")
 
 
@@ -55,8 +59,35 @@ def data_operations(config: ConfigDict) -> tuple[symmetry.Operation, ...]:
     return tuple(operation for operation in allowed[config.data.augment] if operation in safe)
 
 
-def _critics(config: ConfigDict, generator: Generator, perceptual: Lpips | None) -> dict[str, Critic]:
+@jax.jit
+def _summaries(critic: projected.LightCritic, windows: UInt8[Array | np.ndarray, "n _ _ 3"]) -> Float[Array, "n _"]:
+    return projected.summary(critic.stages(jnp.asarray(windows) / 127.5 - 1))
+
+
+def _light(config: ConfigDict, generator: Generator, reals: Tiles | None) -> projected.LightCritic:
+    fields, channels = config.discriminator, resnet.CHANNELS[:3]
+    critic = projected.LightCritic(
+        projected.LightHeads(fields.feature_width),
+        features=Partial(resnet.light_features, resnet.load(config.pretrained_dir)),
+        mixers=projected.random_mixers(channels, fields.feature_width),
+        shape=generator.map_shape(fields.feature_size or generator.size),
+        whitening=(np.zeros(sum(channels), np.float32), np.eye(sum(channels), dtype=np.float32)),
+    )
+    if reals is None:
+        return critic
+    batches = np.random.RandomState(0).permutation(max(len(reals), _SUMMARISED))[:_SUMMARISED].reshape(-1, 16)
+    summaries = [
+        _summaries(critic, symmetry.window(reals[rows % len(reals)], config.symmetry.exact or "p1")) for rows in batches
+    ]
+    return critic.replace(whitening=projected.whitening(np.concat(summaries)))
+
+
+def _critics(
+    config: ConfigDict, generator: Generator, perceptual: Lpips | None, reals: Tiles | None
+) -> dict[str, Critic]:
     fields, critics = config.discriminator, dict[str, Critic]()
+    if fields.kind == "light":
+        return {"light": _light(config, generator, reals)}
     if fields.kind != "projected":
         distance = {"lpips": perceptual, "pixel": PixelDistance(), "none": None}[fields.reconstruction]
         critics["pixel"] = Critic(Discriminator(config.model.d_width), distance)
@@ -79,18 +110,22 @@ def _spe(config: ConfigDict, perceptual: Lpips | None) -> Spe | None:
     return Spe(sets, fields.weight, similarity, fields.output, fields.alternate == "random")
 
 
-def from_config(config: ConfigDict, lpips_weights: Weights | None = None, **own: Any) -> Gan:
-    """Fetches only the pretrained weights that the step needs. `own` replaces fields; its generator is a class."""
+def from_config(
+    config: ConfigDict, lpips_weights: Weights | None = None, reals: Tiles | None = None, **own: Any
+) -> Gan:
+    """Fetches only the pretrained weights that the step needs. `own` replaces fields; its generator is a class.
+
+    The light discriminator is fitted to the `reals`, and needs them to train well.
+    """
     train, generator = config.train, architecture.generator(config, own.pop("generator", None))
     dtype = jnp.dtype(devices.best_precision() if train.precision == "auto" else train.precision)
     perceptual = Lpips(lpips_weights or lpips.load(config.pretrained_dir), dtype) if needs_lpips(config) else None
-    optimiser = _adam(train.learning_rate, train.beta1, train.beta2)
     return Gan(
         generator=generator,
-        critics=_critics(config, generator, perceptual),
+        critics=_critics(config, generator, perceptual, reals),
         spe=_spe(config, perceptual),
-        g_optimiser=optimiser,
-        d_optimiser=optimiser,
+        g_optimiser=_adam(train.learning_rate, train.beta1, train.beta2),
+        d_optimiser=_adam(train.learning_rate * train.d_rate, train.beta1, train.beta2),
         ema_decay=train.ema_decay,
         ema_warmup=train.ema_warmup,
         data_operations=data_operations(config),

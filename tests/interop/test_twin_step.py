@@ -60,7 +60,8 @@ def test_iterating_per_call_is_pytorchs_own_spectral_norm(ours, plain):
     theirs = torch.nn.utils.spectral_norm(plain)
     theirs.load_state_dict(ours.state_dict())
     ours.iterates_per_call = True
-    x = torch.randn(2, 3, 4, 4, generator=torch.Generator().manual_seed(0))
+    side = 1 if isinstance(ours, layers.TransposedConv) else 4
+    x = torch.randn(2, 3, side, side, generator=torch.Generator().manual_seed(0))
     for layer in (ours, theirs):
         (layer(x).square().sum() + layer(-x).exp().sum()).backward()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())

@@ -27,6 +27,7 @@ CHANGED = {
         "spe.weight": 0.5,
         "attention.spectral_norm": True,
         "train.diffaug": "color,translation,cutout",
+        "train.d_rate": 0.5,
     },
 }
 

@@ -108,7 +108,7 @@ def model(ink_tile, tmp_path, monkeypatch):
     base = ink_tile("p4m").fields
     palette = np.vstack([base.palette, base.palette[:1] + 2, [[0, 255, 0]]]).astype(np.uint8)
 
-    def flats(latents, noise_seeds):
+    def flats(latents):
         planes = np.dstack([base.fields, np.roll(base.fields[..., 1], 12, (0, 1)) / 2, np.full((24, 24), -1)])
         return [Flat(planes + latent / 1000, palette) for latent in latents]
 

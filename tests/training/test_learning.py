@@ -16,13 +16,12 @@ from sp_batik_jax.runs import Run
 from sp_batik_jax.training import checkpoints, loop, parts, stepper
 
 
-@pytest.mark.parametrize("path", sorted(config.PRESETS.glob("*.py")), ids=lambda path: path.stem)
-def test_every_small_form_is_small_and_only_ours_needs_a_download(path):
-    if path.stem != "quickstart":
-        small, full = config.load(f"{path.stem}:small"), config.load(path.stem)
-        assert (small.spe, small.attention, small.symmetry) == (full.spe, full.attention, full.symmetry)
-        assert (config.network_size(small), parts.needs_lpips(small), small.eval.metrics) == (32, False, ())
-        assert (small.discriminator.kind == "pixel") == (path.stem != "exact")
+@pytest.mark.parametrize("name", sorted({path.stem for path in config.PRESETS.glob("*.py")} - {"quickstart", "inks"}))
+def test_every_small_form_is_small_and_only_ours_needs_a_download(name):
+    small, full = config.load(f"{name}:small"), config.load(name)
+    assert (small.spe, small.attention, small.symmetry) == (full.spe, full.attention, full.symmetry)
+    assert (config.network_size(small), parts.needs_lpips(small), small.eval.metrics) == (32, False, ())
+    assert (small.discriminator.kind == "pixel") == (name != "exact")
 
 
 def test_our_model_takes_a_step_that_moves_every_kernel():

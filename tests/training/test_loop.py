@@ -22,7 +22,7 @@ from sp_batik_jax.errors import Diverged, UserError
 from sp_batik_jax.gan import state, step
 from sp_batik_jax.gan.generator import Generator
 from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, loop, saving
+from sp_batik_jax.training import checkpoints, fine_tuning, loop, parts, saving
 from sp_batik_jax.training.stepper import Stepper
 
 
@@ -214,8 +214,17 @@ def test_fine_tuning_starts_from_the_other_runs_weights(tiny_run, tiny_config, t
     # Adam's first step moves each weight by at most the learning rate.
     for ours, theirs in (("g.params.seed.kernel", "ema.seed.kernel"), ("d.params.pixel.stem.kernel",) * 2):
         assert 0 < np.abs(tuned[ours] - source[theirs]).max() <= 1.01 * tiny_config.train.learning_rate
-    with pytest.raises(UserError, match=r"set config\.model\.latent=16"):
-        loop.train(config.override(tiny_config, settings | {"model.latent": 8}), tmp_path / "other")
+
+
+def test_fine_tuning_at_another_size_takes_what_fits_and_names_the_rest(tiny_run, tiny_config, capsys):
+    larger = config.override(tiny_config, {"train.init_from": tiny_run, "symmetry.exact": "p2"})
+    start, source = fine_tuning.inherit(larger, parts.from_config(larger), None), checkpoints.read(Run(tiny_run), 6)
+    taken = checkpoints.by_name(start)
+    np.testing.assert_array_equal(taken["g.params.up_16.conv.kernel"], source["ema.up_16.conv.kernel"])
+    name = "d.params.pixel.down_8.reduce.conv.kernel"
+    np.testing.assert_array_equal(taken[name], source[name])
+    said = capsys.readouterr().err
+    assert "the generator's refine_32, to_big, up_32;" in said and "down_16" in said and "down_8" not in said
 
 
 def test_the_library_leaves_the_process_alone(copy, tiny_config, monkeypatch):

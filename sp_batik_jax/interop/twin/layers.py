@@ -50,7 +50,7 @@ class Conv(nn.Module):
 
 
 class TransposedConv(Conv):
-    """Its kernel is stored (in, out, h, w)."""
+    """From a single pixel. Its kernel is stored (in, out, h, w)."""
 
     def __init__(self, cin: int, cout: int, kernel: int) -> None:
         super().__init__(cout, cin, kernel)
@@ -59,7 +59,8 @@ class TransposedConv(Conv):
         return self.weight_orig.transpose(0, 1).flatten(1)
 
     def forward(self, x: Maps) -> Maps:
-        return F.conv_transpose2d(x, self.kernel())
+        # A matrix product: torch 2.11's compiler mistakes the layout of this convolution's gradient on a GPU.
+        return torch.einsum("ni,iohw->nohw", x.flatten(1), self.kernel())
 
 
 class BatchNorm(nn.BatchNorm2d):

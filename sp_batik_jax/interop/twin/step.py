@@ -65,8 +65,8 @@ class Trainer(nn.Module):
     def start(self, **adam_options: bool) -> None:
         fields = self.training_fields
         self.g_optimiser, self.d_optimiser = (
-            torch.optim.Adam(net.parameters(), fields.learning_rate, (fields.beta1, fields.beta2), 1e-8, **adam_options)
-            for net in (self.g, self.d)
+            torch.optim.Adam(net.parameters(), rate, (fields.beta1, fields.beta2), 1e-8, **adam_options)
+            for net, rate in ((self.g, fields.learning_rate), (self.d, fields.learning_rate * fields.d_rate))
         )
         self.ema = [parameter.detach().clone() for parameter in self.g.parameters()]
         self.iterate_g()
