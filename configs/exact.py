@@ -1,4 +1,4 @@
-"""The model to pick: symmetric by construction. docs/exact.md has its scores."""
+"""Our model that draws pixels: symmetric by construction. docs/exact.md has its scores."""
 
 from ml_collections import ConfigDict
 

@@ -54,7 +54,7 @@ def test_the_starter_fine_tunes_in_another_group_and_size(starter, tmp_path, cap
 
 def test_the_starter_fits_the_inks_config_whole_and_a_pixel_model_not_at_all(starter, tiny_config):
     gan = parts.from_config(config.load("inks"))
-    wanted = jax.eval_shape(gan.generator.init, jax.random.key(0), jax.numpy.ones((2, 64)), {})["params"]
+    wanted = jax.eval_shape(gan.generator.init, jax.random.key(0), jax.numpy.ones((2, 24)), {})["params"]
     assert jax.tree.map(np.shape, wanted) == jax.tree.map(np.shape, starter.snapshot.params)
     pixels = config.override(tiny_config, {"train.init_from": "starter"})
     with pytest.raises(UserError, match=r"no part of starter's generator fits.*config\.model\.inks=6"):

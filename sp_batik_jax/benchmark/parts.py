@@ -113,7 +113,7 @@ def our_step(setup: Setup) -> Work:
     # XLA's own estimates: arithmetic as the step is written, and memory traffic after fusion.
     lowered = training.lowered()
     fused = lowered.compile().cost_analysis() or {}
-    flops = (lowered.cost_analysis() or fused).get("flops")
+    flops = (lowered.cost_analysis() or {}).get("flops")  # none on a GPU, where the fused count leaves out cuDNN's
     yield {"ms": 1000 * seconds, "flops": flops, "bytes": fused.get("bytes accessed")}
 
 

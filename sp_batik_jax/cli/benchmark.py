@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--profile", type=Path, metavar="DIR", help="write a trace of three steps of each framework there")
     add("--json", action="store_true", help="print the report as JSON")
     add("--suite", action="store_true", help="on a GPU, hold every paper config, size and batch to its target")
-    add("--minutes", type=float, default=10.0, help="the suite's time limit (default: 10)")
+    add("--minutes", type=float, default=60.0, help="the suite's time limit (default: 60)")
     add("--jobs", type=int, help="how many of the suite's programs compile at once (default: one a core, if they fit)")
 
 

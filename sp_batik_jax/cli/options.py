@@ -26,7 +26,7 @@ def add_config(parser: argparse.ArgumentParser, default: str | None = None, requ
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="RUN", type=Path, help="a run folder or an exported .safetensors model")
+    parser.add_argument("model", metavar="RUN", type=Path, help="a run folder, an exported model, or `starter`")
     parser.add_argument("--step", help="best, latest or a step number (default: best if scored, else latest)")
 
 

@@ -59,9 +59,9 @@ def diffaug(x: Images, policy: Sequence[str], random: Random, name: str, edges: 
         x = color(x, draws)
     if "translation" in policy:
         x = translate(x, draws.shift)
-    if "shift" in policy:  # ours: the same, but it brings in what really lies beyond the edges
-        margin = (max(x.shape[1:3]) + 4) // 8
-        x = translate(pad_edges(x, margin, edges), draws.shift)[:, margin:-margin, margin:-margin]
+    if "shift" in policy:  # ours: half as far, and it brings in what really lies beyond the edges
+        margin = (max(x.shape[1:3]) + 12) // 16
+        x = translate(pad_edges(x, margin, edges), draws.shift // 2)[:, margin:-margin, margin:-margin]
     if "cutout" in policy:
         x = cutout(x, draws.cutout)
     return x

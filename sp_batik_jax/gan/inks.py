@@ -1,6 +1,7 @@
 """Ours: a generator of flat inks, whose tiles are sharp at any size."""
 
 import functools
+from collections.abc import Mapping
 
 import flax.linen as nn
 import jax
@@ -10,45 +11,49 @@ from jaxtyping import Array, Float
 
 from sp_batik_jax import flat, symmetry
 from sp_batik_jax.gan.exact import ExactGenerator
-from sp_batik_jax.gan.generator import Latents, Noise, Seed, small_size
+from sp_batik_jax.gan.generator import Latents, Seed, small_size
 from sp_batik_jax.gan.layers import Conv, Features, GatedConv, average_pool, scaled
+from sp_batik_jax.gan.losses import Scalar
+from sp_batik_jax.gan.randomness import Random
 
-# By the number of points across the whole tile, so that a layer draws at one scale whatever the group.
+# By the side of the map that the whole tile would have, so that a layer draws at one scale whatever the group.
 CHANNELS = {8: 1024, 16: 512, 32: 384, 64: 192, 128: 128, 256: 64, 512: 32}
 REFINED_LEVELS = (16, 64, 256)
 STYLE_FEATURES = 128
 # How much the fields change from one point to the next. Were that free, G would shade by mixing its inks.
-SHARPNESS = 8.0
+SHARPNESS = 6.0
+# It rises from a third over this many steps: soft edges let the first shapes move further.
+SOFT_STEPS = 1000
 Palettes = Float[Array, "n inks 3"]
 
 
-def _enlargement(count: int, mirrored: bool) -> Float[np.ndarray, "_ _"]:
-    """The renderer's spline, at two pixels for each of a window's `count` points."""
+def _spline(count: int, mirrored: bool) -> Float[np.ndarray, "count count"]:
+    """The renderer's, from a window's `count` points to as many pixels."""
     if not mirrored:
-        return flat.spline(count, 2 * count)
-    near, beyond = np.split(flat.spline(2 * count, 4 * count)[: 2 * count], 2, axis=1)
+        return flat.spline(count, count)
+    near, beyond = np.split(flat.spline(2 * count, 2 * count)[:count], 2, axis=1)
     return near + beyond[:, ::-1]
 
 
-def paint(fields: Features, palettes: Palettes, group: str) -> Features:
+def paint(fields: Features, palettes: Palettes, group: str, sharpness: Scalar | float = SHARPNESS) -> Features:
     """What the discriminators see: the strongest ink at each pixel, with a softmax for the antialiasing."""
     planes = (fields - fields.mean(-1, keepdims=True)).transpose(3, 0, 1, 2)
     slope = jnp.sqrt(jnp.square(jnp.diff(planes, axis=2)).mean((0, 2, 3), keepdims=True) + 1e-8)
-    down, across = map(_enlargement, fields.shape[1:3], symmetry.mirrored_axes(group))
+    down, across = map(_spline, fields.shape[1:3], symmetry.mirrored_axes(group))
     # Ink by ink, which XLA fuses; on a CPU, reductions along so short an axis took a tenth of the step.
-    strengths = list(down @ (planes * (SHARPNESS / slope)) @ across.T)
+    strengths = list(down @ (planes * (sharpness / slope)) @ across.T)
     strongest = jax.lax.stop_gradient(functools.reduce(jnp.maximum, strengths))
     shares = [jnp.exp(each - strongest)[..., None] for each in strengths]
     return jnp.einsum("nyxk,nkc->nyxc", jnp.concat(shares, axis=-1) / sum(shares), palettes)
 
 
 class InkGenerator(ExactGenerator):
-    """Draws a smooth field for each ink, on a grid half as fine as the picture, and a palette."""
+    """Draws a smooth field for each ink, at as many points as the picture has pixels, and a palette."""
 
     inks: int = 6
 
-    def __call__(self, z: Latents, noise: Noise) -> tuple[Features, Features]:
-        big = paint(*self.fields(z), self.group)
+    def __call__(self, z: Latents, noise: Mapping[str, Array]) -> tuple[Features, Features]:
+        big = paint(*self.fields(z), self.group, noise.get("sharpness", SHARPNESS))
         return big, average_pool(big, self.size // small_size(self.size))
 
     @nn.compact
@@ -59,15 +64,20 @@ class InkGenerator(ExactGenerator):
         colours = Conv(3 * self.inks, 4, name="palette")(x[:, :4, :4]).reshape(-1, self.inks, 3).astype(float)
         # Each ink starts at its own lightness, so that the first edges can be seen.
         palettes = jnp.tanh(colours / 2 + np.linspace(-0.8, 0.8, self.inks)[:, None])
-        style = nn.swish(Conv(STYLE_FEATURES, bias=True, spectral=False, std=0.12, name="style")(z[:, None, None]))
+        style = nn.swish(Conv(STYLE_FEATURES, bias=True, spectral=False, std=0.2, name="style")(z[:, None, None]))
         for level in (level for level in CHANNELS if 16 <= level <= (self.size << halved) // 2):
             channels = scaled(CHANNELS[level], self.width)
             x = GatedConv(channels, True, edges, name=f"inks_up_{level}")(x)
             if level in REFINED_LEVELS:
                 x = GatedConv(channels, False, edges, name=f"inks_refine_{level}")(x)
             x *= 1 + Conv(channels, bias=True, spectral=False, name=f"style_{level}")(style)
-        fields = Conv(self.inks, 3, 1, 1, edges=edges, name="to_fields")(x).astype(float)
+        fields = Conv(self.inks, 3, 1, 1, True, edges, name="to_fields")(x).astype(float)
         return symmetry.symmetrise(fields, self.group), palettes
+
+    @nn.nowrap
+    def inputs(self, random: Random, count: int) -> tuple[Latents, dict[str, Array]]:
+        sharpness = SHARPNESS * jnp.minimum(1, (1 + 2 * random.step / SOFT_STEPS) / 3)
+        return random.normal("z", (count, self.latent)), {"sharpness": sharpness}
 
     @nn.nowrap
     def noise_shapes(self) -> dict[str, tuple[int, int, int]]:

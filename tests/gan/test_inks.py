@@ -14,7 +14,7 @@ from sp_batik_jax.sampling import quantise
 @pytest.mark.parametrize("group", ["p4m", "pm", "pmg_turned", "p2"])
 def test_training_sees_what_is_drawn_however_weak_the_fields(group):
     random = np.random.default_rng(0)
-    whole = ndimage.gaussian_filter(random.standard_normal((1, 32, 32, 4), np.float32), (0, 1.5, 1.5, 0), mode="wrap")
+    whole = ndimage.gaussian_filter(random.standard_normal((1, 64, 64, 4), np.float32), (0, 3, 3, 0), mode="wrap")
     fields = symmetry.symmetrise(symmetry.window(whole, group), group)
     palettes = random.uniform(-1, 1, (1, 4, 3)).astype(np.float32)
     drawn = Flat(symmetry.unfold(fields, group)[0], quantise(palettes[0])).pixels(64)
@@ -41,7 +41,7 @@ def test_a_shift_shows_another_part_of_the_same_cloth(group):
     shifted = augment.diffaug(
         jax.numpy.asarray(windows), ["shift"], Random(0, 0), "x", ExactGenerator(group=group).edges()
     )
-    offsets = np.asarray(augment.draw(Random(0, 0), "x", windows.shape).shift)
+    offsets = np.asarray(augment.draw(Random(0, 0), "x", windows.shape).shift) // 2
     rolled = [
         np.roll(tile, -offset, (0, 1)) for tile, offset in zip(symmetry.unfold(windows, group), offsets, strict=True)
     ]

@@ -78,7 +78,7 @@ def test_fine_tuning_starts_from_both_networks(imported, release, capsys):
     start = fine_tuning.inherit(config, parts.from_config(config), None)
     assert_holds(names.to_state_dict(start.g.params, start.g.singulars), release[1])
     assert_holds(names.to_state_dict(start.d.params["pixel"], start.d.singulars["pixel"], 16), release[2])
-    assert "untrained" not in capsys.readouterr().err
+    assert "untrained: nothing" in capsys.readouterr().err
 
 
 def test_the_exported_state_dict_draws_our_pictures(imported, cli, tmp_path):
