@@ -11,7 +11,7 @@ def get_config(form: str = "") -> ConfigDict:
     config.symmetry.exact = "p4m"
     config.model.update(inks=6, size=128, latent=24, g_width=0.125)
     config.discriminator.update(kind="light", reconstruction="none", feature_size=0, feature_width=0.25)
-    config.train.update(steps=3000, batch_size=16, learning_rate=2e-3, d_rate=0.25, beta1=0.0, beta2=0.9)
+    config.train.update(steps=2800, batch_size=16, learning_rate=2e-3, d_rate=0.25, beta1=0.0, beta2=0.9)
     config.train.update(ema_decay=0.995, ema_warmup=True, diffaug=("shift",))
     if form == "large":
         config.model.update(size=256, g_width=0.5)

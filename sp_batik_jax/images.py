@@ -222,6 +222,11 @@ def resize(image: Picture, size: int | tuple[int, int], wrap: bool = False) -> P
     return np.array(Image.fromarray(padded).resize(target[::-1], Image.Resampling.BILINEAR, box))
 
 
+def shrunk_sharply(image: Picture, side: int) -> Picture:
+    """By Lanczos's filter, which keeps the contrast of thin lines where `resize` softens it."""
+    return np.array(Image.fromarray(image).resize((side, side), Image.Resampling.LANCZOS))
+
+
 def coarsened(image: Picture, least: int) -> Picture:
     """Averaged over the largest whole blocks that leave `least` pixels a side: a quick first step for a big resize."""
     factor = math.gcd(*image.shape[:2], 2 ** max(0, int(math.log2(min(image.shape[:2]) / least))))

@@ -1,6 +1,5 @@
 """What `evaluate` is pointed at, turned into settings, real images and samples."""
 
-import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,9 +53,8 @@ def generators(path: Path, step: str | None, overrides: Mapping[str, Any]) -> Su
     if not (named or trained_on.get("count")):  # an imported run counts none
         raise UserError(f"{path} does not record its training images; name the real images with --data=DIR.")
     config = configs.validate(configs.override(run.config() if path.is_dir() else first.config, overrides))
-    at_size = functools.cache(lambda size: sources.load(config.data.source, size, config.data.synthetic_count))
-    reals = at_size(first.size)
-    if not named and at_size(config.model.size).fingerprint != trained_on["fingerprint"]:
+    reals = sources.load(config.data.source, first.size, config.data.synthetic_count)
+    if not named and reals.fingerprint != trained_on["fingerprint"]:
         raise UserError(
             f"{config.data.source} no longer holds the images that {path} was trained on; restore them, or score "
             "against what is there now by naming it with --data."

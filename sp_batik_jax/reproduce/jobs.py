@@ -44,7 +44,7 @@ def _loaded(source: str, size: int, synthetic_count: int) -> sources.Dataset:
 
 def dataset(config: ConfigDict) -> sources.Dataset:
     """Read once for all the runs, until `forget`."""
-    return _loaded(config.data.source, config.model.size, config.data.synthetic_count)
+    return _loaded(config.data.source, configs.drawn_size(config), config.data.synthetic_count)
 
 
 forget = _loaded.cache_clear
@@ -52,7 +52,7 @@ forget = _loaded.cache_clear
 
 def time_training(config: ConfigDict, at_least: float) -> dict[str, float]:
     """A run's sizes, and its step's time unless `at_least` is 0. Missing weights or symmetries come to light here."""
-    reals, gan = loop.load_data(config).images, parts.from_config(config)
+    reals, gan = loop.training_tiles(config, loop.load_data(config)), parts.from_config(config)
     like = state.template(gan)
     trees = {"generator_bytes": like.ema, "state_bytes": like}
     sizes = {name: float(sum(x.size * x.dtype.itemsize for x in jax.tree.leaves(trees[name]))) for name in trees}
@@ -127,7 +127,7 @@ class Job(NamedTuple):
         if self.folder.training.exists():
             shutil.rmtree(self.folder.training)
         if mirrors := self.unscored():
-            held_out = sources.load(str(self.held_out), self.config.model.size).images if self.held_out else None
+            held_out = sources.load(str(self.held_out), configs.drawn_size(self.config)).images if self.held_out else None
             reals = dataset(self.config).images
             evaluator = evaluation.Evaluator(reals, self.final, self.config.pretrained_dir, held_out)
             for mirror in mirrors:

@@ -91,6 +91,11 @@ def _require_comparable(rows: Sequence[Row]) -> None:
                     f"Rows {rows[0].name} and {row.name} differ in config.{field} ({first[field]!r} and "
                     f"{fields[field]!r}), so their scores could not be compared; set it for all with --config.{field}=."
                 )
+        if configs.drawn_size(row.config) != configs.drawn_size(rows[0].config):
+            raise UserError(
+                f"Of rows {rows[0].name} and {row.name}, only one draws inks, which are scored at 256 px, so their "
+                "scores could not be compared; run them apart, or with --config.model.size=256."
+            )
 
 
 def distinct(tables: Mapping[str, Sequence[Row]]) -> list[Row]:

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import devices, retention, symmetry
+from sp_batik_jax import devices, images, retention, symmetry
 from sp_batik_jax.data import inspection, sources
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan import state
@@ -54,17 +54,18 @@ def _say(message: str) -> None:
 
 
 def load_data(config: ConfigDict) -> sources.Dataset:
-    data = sources.load(config.data.source, config.model.size, config.data.synthetic_count)
+    data = sources.load(config.data.source, configs.drawn_size(config), config.data.synthetic_count)
     _say(health.blank_warning(data.images, config.data.source))
     inspection.require_symmetry(data.images, symmetry.group(config.symmetry.exact or "p1"), "config.symmetry.exact")
     inspection.require_symmetry(data.images, {op for each in parts.spe_sets(config) for op in each}, "config.spe.flips")
     return data
 
 
-def _evaluator(config: ConfigDict, data: sources.Dataset) -> Evaluator:
-    if (size := configs.drawn_size(config)) != config.model.size:
-        data = sources.load(config.data.source, size, config.data.synthetic_count)
-    return Evaluator(data.images, config.eval, config.pretrained_dir)
+def training_tiles(config: ConfigDict, data: sources.Dataset) -> sources.Stack:
+    """An ink model's are shrunk sharply. From soft edges it would learn to draw a halo of a middle ink."""
+    if data.images.shape[1] == config.model.size:
+        return data.images
+    return np.stack([images.shrunk_sharply(tile, config.model.size) for tile in data.images])
 
 
 def _starting_point(run: Run, config: ConfigDict, gan: state.Gan, own: dict[str, Any]) -> tuple[state.State, float]:
@@ -99,15 +100,16 @@ class _Trainer:
     def __init__(self, run: Run, config: ConfigDict, own: dict[str, Any]) -> None:
         self.run, self.config, self.fault = run, config, ""
         data = load_data(config)
-        gan = parts.from_config(config, reals=data.images, **own)
-        evaluator = _evaluator(config, data) if config.eval.metrics else None
+        tiles = training_tiles(config, data)
+        gan = parts.from_config(config, reals=tiles, **own)
+        evaluator = Evaluator(data.images, config.eval, config.pretrained_dir) if config.eval.metrics else None
         whole, _ = devices.shardings(config.train.batch_size)
         device = f"{whole.num_devices} × {jax.devices()[0].device_kind}, {np.dtype(gan.dtype).name}"
         run.require_same_data(config.data.source, data.fingerprint, len(data.images))
         start, self.seconds = _starting_point(run, config, gan, own)
         retention.carry_over(run, config)
         run.begin(config, {"fingerprint": data.fingerprint, "count": len(data.images)}, device, parts.names(own))
-        self.stepper, self.step = Stepper(config, gan, start, data.images), int(start.step)
+        self.stepper, self.step = Stepper(config, gan, start, tiles), int(start.step)
         _say(f"{run.path}: step {self.step:,}, {len(data.images):,} images, {device}")
         self.saver = saving.Saver(run, config, gan.generator, evaluator)
         # Only now, after every refusal: tensorboardX spends seconds importing torch wherever that is installed.

@@ -186,6 +186,7 @@ def test_a_folder_in_use_is_left_alone(cli, arguments, out):
         (["--row=baseline spe.flip=h"], "did you mean config.spe.flips"),
         (["--row=baseline mirror=p6"], "no symmetry group"),
         (["--row=baseline model.size=64"], "could not be compared"),
+        (["--row=flat: quickstart model.inks=4"], "only one draws inks"),
         (["--row=quickstart: baseline"], "Two different rows"),
         (["--config.seed=3"], "--seeds"),
         (["--sweep=spe.weight"], "Can't sweep"),
