@@ -81,5 +81,5 @@ class InkGenerator(ExactGenerator):
 
     @nn.nowrap
     def noise_shapes(self) -> dict[str, tuple[int, int, int]]:
-        """None, since noise would print as specks."""
+        """None: a tile depends on z alone."""
         return {}

@@ -127,7 +127,9 @@ class Job(NamedTuple):
         if self.folder.training.exists():
             shutil.rmtree(self.folder.training)
         if mirrors := self.unscored():
-            held_out = sources.load(str(self.held_out), configs.drawn_size(self.config)).images if self.held_out else None
+            held_out = (
+                sources.load(str(self.held_out), configs.drawn_size(self.config)).images if self.held_out else None
+            )
             reals = dataset(self.config).images
             evaluator = evaluation.Evaluator(reals, self.final, self.config.pretrained_dir, held_out)
             for mirror in mirrors:

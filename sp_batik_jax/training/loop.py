@@ -62,7 +62,7 @@ def load_data(config: ConfigDict) -> sources.Dataset:
 
 
 def training_tiles(config: ConfigDict, data: sources.Dataset) -> sources.Stack:
-    """An ink model's are shrunk sharply. From soft edges it would learn to draw a halo of a middle ink."""
+    """An ink model's are shrunk sharply. Flat inks can't imitate a blur, and score worse for trying."""
     if data.images.shape[1] == config.model.size:
         return data.images
     return np.stack([images.shrunk_sharply(tile, config.model.size) for tile in data.images])
