@@ -47,7 +47,7 @@ def _render(generator: Generator, variables: Tree, latents: Latents, noise_seeds
 @functools.partial(jax.jit, static_argnums=0)
 def _fields(generator: Generator, variables: Tree, latents: Latents, _: Seeds) -> Any:
     fields, palettes = generator.apply(variables, jnp.asarray(latents), method="fields")
-    return fields, quantise(palettes)
+    return fields, quantise(jnp.asarray(palettes))
 
 
 def _checked(seeds: Numbers) -> Seeds:

@@ -40,7 +40,10 @@ def test_a_small_form_is_the_same_model_with_nothing_to_download(name):
     assert small == config.load(f"{name}:small")
 
 
-@pytest.mark.parametrize(("source", "message"), [("eattn32:tiny", "no form 'tiny'"), ("quickstart:small", "only one")])
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [("eattn32:tiny", "no form 'tiny'"), ("quickstart:small", "only one"), ("inks:small", "small already")],
+)
 def test_an_unknown_form_is_refused(source, message):
     with pytest.raises(UserError, match=message):
         config.load(source)

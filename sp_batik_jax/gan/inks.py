@@ -40,7 +40,7 @@ def paint(fields: Features, palettes: Palettes, group: str, sharpness: Scalar | 
     planes = (fields - fields.mean(-1, keepdims=True)).transpose(3, 0, 1, 2)
     slope = jnp.sqrt(jnp.square(jnp.diff(planes, axis=2)).mean((0, 2, 3), keepdims=True) + 1e-8)
     down, across = map(_spline, fields.shape[1:3], symmetry.mirrored_axes(group))
-    # Ink by ink, which XLA fuses; on a CPU, reductions along so short an axis took a tenth of the step.
+    # Ink by ink, which XLA fuses; on a CPU, reductions along so short an axis are slow.
     strengths = list(down @ (planes * (sharpness / slope)) @ across.T)
     strongest = jax.lax.stop_gradient(functools.reduce(jnp.maximum, strengths))
     shares = [jnp.exp(each - strongest)[..., None] for each in strengths]
