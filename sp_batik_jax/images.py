@@ -21,6 +21,7 @@ from scipy import ndimage
 
 from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.symmetry import cell as cells
 from sp_batik_jax.symmetry import seams
 
 T = TypeVar("T")
@@ -118,6 +119,17 @@ def count_pixels(source: Source) -> int:
     """From the header alone."""
     with opened(source) as header:
         return header.width * header.height
+
+
+def cell_of(source: Source) -> cells.Cell | None:
+    """The cell that a PNG carries as text under `cells.KEY`, from the header alone."""
+    with opened(source) as header:
+        fields = header.get_fields() if isinstance(header, pyvips.Image) else []
+        texts = [header.get(name) for name in fields if re.fullmatch(rf"png-comment-\d+-{cells.KEY}", name)]
+    try:
+        return cells.Cell.parse(texts[0]) if texts else None
+    except ValueError as error:
+        raise UserError(f"The cell in {_name(source)} is damaged or too new; make it again, or upgrade.") from error
 
 
 def _tiff_as_meant(image: pyvips.Image, source: Source) -> pyvips.Image:

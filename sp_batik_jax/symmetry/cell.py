@@ -1,0 +1,65 @@
+"""A tile's cell. The tile is an array in lattice coordinates, and only drawing it on a page applies the cell."""
+
+import json
+import math
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+KEY = "sp-batik-cell"
+FORMAT = 1
+# Of the area that the two vectors would span at a right angle, and of one's length to the other's.
+_THINNEST = 1e-4
+
+
+class Cell(NamedTuple):
+    """The (x, y) steps on the page, with y downward, that the array's whole width and whole height stand for.
+
+    Lengths are in tile sizes, so `across` is 1 long.
+    """
+
+    across: tuple[float, float] = (1.0, 0.0)
+    down: tuple[float, float] = (0.0, 1.0)
+
+    @classmethod
+    def of(cls, matrix: Float[np.ndarray, "2 2"]) -> "Cell":
+        """From two column vectors in any unit."""
+        (ax, dx), (ay, dy) = (np.round(matrix / math.hypot(*matrix[:, 0]), 9) + 0.0).tolist()
+        return cls((ax, ay), (dx, dy))
+
+    @classmethod
+    def upright(cls, height: int, width: int) -> "Cell":
+        """That of a file which has none."""
+        return cls(down=(0.0, height / width))
+
+    @property
+    def matrix(self) -> Float[np.ndarray, "2 2"]:
+        """Takes (column / width, row / height) to (x, y)."""
+        return np.array(self, float).T
+
+    def turned(self, degrees: float) -> "Cell":
+        """Anticlockwise, as seen on the page."""
+        cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+        return Cell.of(np.array([[cos, sin], [-sin, cos]]) @ self.matrix)
+
+    def text(self) -> str:
+        return json.dumps({"format": FORMAT, **self._asdict()})
+
+    @classmethod
+    def parse(cls, text: str) -> "Cell":
+        """Raises ValueError for anything but a cell in a format that we know."""
+        try:
+            stored = json.loads(text)
+            matrix, known = np.array([stored["across"], stored["down"]], float).T, stored["format"] <= FORMAT
+        except (KeyError, TypeError) as error:
+            raise ValueError("not a cell") from error
+        if not known or matrix.shape != (2, 2) or not np.isfinite(matrix).all():
+            raise ValueError("not a cell")
+        if abs(np.linalg.det(matrix)) <= _THINNEST * np.square(matrix).sum():
+            raise ValueError("a cell with no area")
+        return cls.of(matrix)
+
+
+SQUARE = Cell()
+HEXAGONAL = Cell.of(np.array([[1, -0.5], [0, math.sqrt(0.75)]]))
