@@ -19,10 +19,10 @@ from jaxtyping import UInt8
 from PIL import BmpImagePlugin, Image, PngImagePlugin, TiffImagePlugin
 from scipy import ndimage
 
-from sp_batik_jax import files
+from sp_batik_jax import files, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.symmetry import cell as cells
-from sp_batik_jax.symmetry import seams
+from sp_batik_jax.symmetry import detection, seams
 
 T = TypeVar("T")
 Picture = UInt8[np.ndarray, "_ _ 3"]
@@ -46,6 +46,7 @@ _OTHER_FORMATS = {
 CLEAR = (255, 255, 255, 0)
 _IS_PREVIEW = 254  # TIFF's tag NewSubfileType
 _FAINT = 25  # grey levels from the ground, within which a colour is lost on it
+_MOST_SAMPLES = 4  # along each side of a pixel on the page
 MAX_PIXELS = 300_000_000
 # Sides that differ by this share or less are a rounding of a square, and are resized as one.
 SQUARE_TOLERANCE = 0.01
@@ -204,51 +205,95 @@ def opaque(image: Artwork) -> Picture:
     return shown
 
 
-def read(source: Source, size: int | None = None) -> Picture:
+def read(source: Source, size: int | None = None, hexagonal: bool = False) -> Picture:
     """A file's image, upright, in sRGB and opaque. With `size` it must be square, and is resized to that side."""
     image = opaque(decode(source))
     if size is None:
         return image
     if not is_square(image):
         raise NotSquareError(_name(source), *image.shape[:2])
-    return resize(image, size, wrap=seams.is_seamless(image))
+    return resize(image, size, seams.is_seamless(image), hexagonal)
 
 
 def is_square(image: Picture) -> bool:
     return math.isclose(*image.shape[:2], rel_tol=SQUARE_TOLERANCE)
 
 
-def resize(image: Picture, size: int | tuple[int, int], wrap: bool = False) -> Picture:
+def _resized_hexagonally(image: Picture, side: int, kernel: Image.Resampling) -> Picture:
+    """About the first pixel's centre. Filtering along each pair of the lattice's three directions favours none."""
+    scale = len(image) / side
+    margin = math.ceil(4 * max(scale, 1))
+    start = margin + (1 - scale) / 2
+    total = np.ones((side, side, 3), np.uint16)  # so that the mean is rounded
+    for sixths in (0, 2, 4):
+        padded = np.pad(symmetry.Operation(sixths=sixths)(image), ((margin, margin), (margin, margin), (0, 0)), "wrap")
+        resized = Image.fromarray(padded).resize((side, side), kernel, (start, start, *[start + len(image)] * 2))
+        total += symmetry.Operation(sixths=-sixths % 6)(np.asarray(resized))
+    return (total // 3).astype(np.uint8)
+
+
+def resize(image: Picture, size: int | tuple[int, int], wrap: bool = False, hexagonal: bool = False) -> Picture:
     """Resizes to a square side or to (height, width), antialiased and with no shift.
 
     The filter is a triangle: with no overshoot to clip between its two passes, it keeps diagonal mirrors to one grey
     level. `wrap` reads past each edge from the opposite one, which keeps a repeat's glides too.
+
+    A tile with a hexagonal group keeps it, and its centre. Say `hexagonal` of one that has it only roughly.
     """
     target = (size, size) if isinstance(size, int) else size
     height, width = image.shape[:2]
     if (height, width) == target:
         return image
+    if height == width and target[0] == target[1] and (hexagonal or detection.is_threefold(image)):
+        return _resized_hexagonally(image, target[0], Image.Resampling.BILINEAR)
     top, left = (math.ceil(height / target[0]), math.ceil(width / target[1])) if wrap else (0, 0)
     padded = np.pad(image, ((top, top), (left, left), (0, 0)), mode="wrap") if wrap else image
     box = (left, top, left + width, top + height)
     return np.array(Image.fromarray(padded).resize(target[::-1], Image.Resampling.BILINEAR, box))
 
 
-def shrunk_sharply(image: Picture, side: int) -> Picture:
+def shrunk_sharply(image: Picture, side: int, hexagonal: bool = False) -> Picture:
     """By Lanczos's filter, which keeps the contrast of thin lines where `resize` softens it."""
+    if hexagonal:
+        return _resized_hexagonally(image, side, Image.Resampling.LANCZOS)
     return np.array(Image.fromarray(image).resize((side, side), Image.Resampling.LANCZOS))
 
 
 def coarsened(image: Picture, least: int) -> Picture:
     """Averaged over the largest whole blocks that leave `least` pixels a side: a quick first step for a big resize."""
     factor = math.gcd(*image.shape[:2], 2 ** max(0, int(math.log2(min(image.shape[:2]) / least))))
-    return image if factor == 1 else np.asarray(Image.fromarray(image).reduce(factor))
+    return image if factor == 1 or detection.is_threefold(image) else np.asarray(Image.fromarray(image).reduce(factor))
 
 
 def fit(image: Picture, longest: int) -> Picture:
     """Resizes, keeping the proportions, so that the longer side is `longest`."""
     height, width = (max(1, round(side * longest / max(image.shape[:2]))) for side in image.shape[:2])
     return resize(coarsened(image, min(height, width)), (height, width))
+
+
+def on_page(
+    tile: Artwork, cell: cells.Cell, size: int | tuple[int, int] | None = None, repeats: float | int = 1
+) -> Artwork:
+    """An upright view of the cloth that a tile makes: a square side or (height, width), by default the tile's height.
+
+    A square as high as the view holds the area of `repeats` × `repeats` tiles. In its middle is the middle of the
+    tile, or for a hexagonal cell the centre of its turns.
+    """
+    height, width = size if isinstance(size, tuple) else (size or len(tile),) * 2
+    if cell == cells.SQUARE and repeats == 1 and tile.shape[:2] == (height, width):
+        return tile
+    sides = np.array(tile.shape[1::-1])
+    steps = sides[:, None] * np.linalg.inv(cell.matrix) * math.sqrt(abs(np.linalg.det(cell.matrix))) * repeats / height
+    fine = min(max(1, round(np.linalg.norm(steps, 2))), _MOST_SAMPLES)
+    x, y = (np.arange(fine * side, dtype=np.float32) / fine + (1 / fine - side) / 2 for side in (width, height))
+    middle = 0 * sides if cell.is_hexagonal else (sides - 1) / 2
+    places = [
+        (a * x + (b * y + at)[:, None]) % side + 2
+        for (a, b), at, side in zip(steps.tolist(), middle.tolist(), sides.tolist(), strict=True)
+    ]
+    padded = pyvips.Image.new_from_array(np.pad(tile, ((2, 3), (2, 3), (0, 0)), "wrap"), interpretation="multiband")
+    view = padded.mapim(pyvips.Image.new_from_array(np.dstack(places)), interpolate=pyvips.Interpolate.new("bicubic"))
+    return interruptible(view.shrink(fine, fine).numpy)
 
 
 def encode_png(

@@ -14,8 +14,9 @@ from sp_batik_jax import architecture, files
 from sp_batik_jax import config as configs
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan.spectral import Singular, Tree
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
-FORMAT = 2
+FORMAT = 3
 _KEY = "sp_batik_jax"
 
 
@@ -28,6 +29,7 @@ class Snapshot(NamedTuple):
     singulars: Tree
     batch_stats: Tree
     own_class: str = ""  # see `architecture.own_class`
+    cell: Cell = SQUARE
 
 
 def tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
@@ -39,6 +41,7 @@ def tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
 def encode(snapshot: Snapshot) -> bytes:
     fields = architecture.fields(snapshot.config)
     header = {"format": FORMAT, "step": snapshot.step, "config": fields, "class": snapshot.own_class}
+    header["cell"] = snapshot.cell.text()
     return safetensors.numpy.save(tensors(snapshot), {_KEY: json.dumps(header)})
 
 
@@ -56,7 +59,8 @@ def read(path: Path) -> Snapshot:
         vectors = flatten_dict(tree["singulars"], is_leaf=lambda _, node: "sigma" in node)
         singulars = unflatten_dict({name: Singular(**each) for name, each in vectors.items()})
         config = configs.validate(configs.complete(header["config"]))
-        return Snapshot(config, header["step"], tree["params"], singulars, tree["batch_stats"], header.get("class", ""))
+        described = header.get("class", ""), Cell.parse(header["cell"]) if "cell" in header else SQUARE
+        return Snapshot(config, header["step"], tree["params"], singulars, tree["batch_stats"], *described)
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise UserError(
             f"{path} is damaged or is not a model of ours; give a run folder, another --step, or a file from `export`."

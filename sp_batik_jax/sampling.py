@@ -68,6 +68,7 @@ class Model:
         self.size = configs.drawn_size(self.config)
         self.inks: int = self.config.model.inks  # 0 for a model that draws pixels
         self.group: str = self.config.symmetry.exact
+        self.cell = snapshot.cell  # how its tiles lie on the page
         self.generator = generator or architecture.generator(self.config)
         self.draw = functools.partial(_draw, self.generator)
         # Every call has this batch size, because kernels for different sizes round differently.

@@ -73,7 +73,7 @@ def transform_each(
     """Applies `operations[choice[i]]` to tile i."""
     table = np.array(operations)
     for column, field in enumerate(Operation._fields):
-        if table[:, column].any():
-            wanted = jnp.asarray(table[:, column])[choice, None, None, None]
-            tiles = jnp.where(wanted, Operation(**{field: True})(tiles), tiles)
+        for value in sorted({operation[column] for operation in operations} - {0}):
+            wanted = jnp.asarray(table[:, column] == value)[choice, None, None, None]
+            tiles = jnp.where(wanted, Operation(**{field: value})(tiles), tiles)
     return tiles

@@ -1,7 +1,13 @@
 """Flips and wallpaper groups as pixel permutations: the one definition behind SPE, detection and exact symmetry.
 
 Functions take NumPy or JAX images shaped (..., height, width, channels) and return the same kind. Beside this
-module, `detection` finds the group that images have, and `seams` measures their joins.
+module, `cell` says how an array lies on the page, `detection` finds the group that images have, and `seams` measures
+their joins.
+
+The twelve square and oblong groups act about the array's middle, which lies between pixels. The five hexagonal groups
+act on a square array in the cell `HEXAGONAL`, about the centre of pixel [0, 0]: a sixth of a turn anticlockwise takes
+(row, column) to (row − column, row), wrapping round. So a hexagonal tile's sample i stands at i / side from that
+centre at every size. `images.resize` and `flat.Flat` keep it there.
 """
 
 import functools
@@ -15,19 +21,38 @@ from jaxtyping import Float, Int, Shaped
 from sp_batik_jax.errors import UserError
 
 Images = Shaped[Any, "... _ _ _"]
+_SIXTH = np.array([[1, -1], [1, 0]])
 
 
 class Operation(NamedTuple):
-    """An isometry of a square repeat: transpose, then flip, then shift by half a period, wrapping round."""
+    """An isometry of a repeat: transpose, then flip, then shift by half a period, wrapping round.
+
+    One of a hexagonal repeat transposes, then turns by `sixths`. The two kinds don't combine.
+    """
 
     transpose: bool = False
     flip_y: bool = False
     flip_x: bool = False
     shift_y: bool = False
     shift_x: bool = False
+    sixths: int = 0
+
+    @property
+    def matrix(self) -> Int[np.ndarray, "2 2"]:
+        """What it does to a (row, column) offset from its centre, before any shift."""
+        flips = np.diag([1 - 2 * self.flip_y, 1 - 2 * self.flip_x])
+        return np.linalg.matrix_power(_SIXTH, self.sixths) @ (flips[:, ::-1] if self.transpose else flips)
 
     def __call__(self, images: Images) -> Images:
         xp = images.__array_namespace__()
+        if self.sixths:
+            *batch, height, width, channels = images.shape
+            if height != width:
+                raise ValueError("only a square array can be turned by sixths")
+            (a, b), (c, d) = np.rint(np.linalg.inv(self.matrix)).astype(np.int32)
+            rows, columns = np.indices((height, width), np.int32, sparse=True)
+            sources = (a * rows + b * columns) % height * width + (c * rows + d * columns) % width
+            return xp.take(images.reshape(*batch, height * width, channels), sources, axis=-2, mode="clip")
         if self.transpose:
             images = xp.swapaxes(images, -3, -2)
         for axis, flip, shift in ((-3, self.flip_y, self.shift_y), (-2, self.flip_x, self.shift_x)):
@@ -39,15 +64,20 @@ class Operation(NamedTuple):
 
     def then(self, other: "Operation") -> "Operation":
         """The single operation that equals this one followed by `other`."""
+        if self.sixths or other.sixths:
+            if any(self[1:5] + other[1:5]):
+                raise ValueError("hexagonal operations don't combine with flips and shifts")
+            sixths = other.sixths + (-self.sixths if other.transpose else self.sixths)
+            return Operation(self.transpose != other.transpose, sixths=sixths % 6)
         carried = self
         if other.transpose:
             carried = Operation(self.transpose, self.flip_x, self.flip_y, self.shift_x, self.shift_y)
-        return Operation(*(mine != theirs for mine, theirs in zip(carried, other, strict=True)))
+        return Operation(*(mine != theirs for mine, theirs in zip(carried[:5], other[:5], strict=True)))
 
     def fits(self, height: int, width: int) -> bool:
         """Whether it maps a tile of this shape onto itself, pixel for pixel."""
         odd_shift = (self.shift_y and height % 2) or (self.shift_x and width % 2)
-        return not odd_shift and (height == width or not self.transpose)
+        return not odd_shift and (height == width or not (self.transpose or self.sixths))
 
     def permutation(self, size: int) -> Int[np.ndarray, "size size"]:
         """For each output pixel, the flat index of the input pixel that lands there."""
@@ -67,12 +97,19 @@ _ABOUT_CENTRE = {
 }
 _SHIFTS = {"x": Operation(shift_x=True), "y": Operation(shift_y=True), "xy": Operation(shift_y=True, shift_x=True)}
 FLIPS = ("h", "v", "n", "p")
-# All 31 operations but the identity. "h+y" is the flip h followed by half a period along y: a glide.
-OPERATIONS = {
+# All 31 but the identity. "h+y" is the flip h followed by half a period along y: a glide.
+SQUARE_OPERATIONS = {
     **_ABOUT_CENTRE,
     **_SHIFTS,
     **{f"{a}+{b}": turn.then(shift) for a, turn in _ABOUT_CENTRE.items() for b, shift in _SHIFTS.items()},
 }
+# Turns, and mirrors by their angle on the page, both anticlockwise. The mirror at 120° is the square's "n".
+HEXAGONAL_OPERATIONS = {
+    **{f"t{60 * sixths}": Operation(sixths=sixths) for sixths in range(1, 6)},
+    **{f"m{(120 + 30 * sixths) % 180}": Operation(transpose=True, sixths=sixths) for sixths in (2, 3, 4, 5, 1)},
+    "n": _ABOUT_CENTRE["n"],
+}
+OPERATIONS = SQUARE_OPERATIONS | HEXAGONAL_OPERATIONS
 
 # Each group's generators, and the same in words. A bare name has its axes along the tile's edges, upright if it can.
 _NAMED = {
@@ -95,6 +132,11 @@ _NAMED = {
     "p4": ("r90", "quarter turns about the centre"),
     "p4m": ("h n", "upright, level and diagonal mirrors"),
     "p4g": ("r90 h+xy", "quarter turns about the centre, with mirrors between the centres"),
+    "p3": ("t120", "threefold turns, on a hexagonal lattice"),
+    "p3m1": ("t120 m90", "threefold turns, with a mirror through every centre"),
+    "p31m": ("t120 m0", "threefold turns, with mirrors along the lattice's lines"),
+    "p6": ("t60", "sixfold turns, on a hexagonal lattice"),
+    "p6m": ("t60 m0", "sixfold turns and six mirrors"),
 }
 
 
@@ -115,6 +157,10 @@ def group(name: str) -> Group:
     return GROUPS[name]
 
 
+def is_hexagonal(operations: Iterable[Operation]) -> bool:
+    return any(operation.sixths for operation in operations)
+
+
 def names(operations: Iterable[Operation]) -> list[str]:
     """The operations' names in a fixed order, without the identity."""
     wanted = set(operations)
@@ -131,12 +177,15 @@ def parse_sets(text: str) -> list[list[Operation]]:
             sets.append([OPERATIONS[letter] for letter in word])
         else:
             raise UserError(f"{word!r} is neither flips out of h, v, n and p nor one of {', '.join([*GROUPS][1:])}.")
+    used = {operation for each in sets for operation in each}
+    if is_hexagonal(used) and not used <= GROUPS["p6m"]:
+        raise UserError(f"{text!r} mixes square and hexagonal symmetry, and no tile has both; keep one kind.")
     return sets
 
 
 def preserving(members: Group) -> list[Operation]:
     """The operations that turn any tile of this group into another tile of it: the safe augmentations."""
-    candidates = [IDENTITY, *OPERATIONS.values()]
+    candidates = [IDENTITY, *(HEXAGONAL_OPERATIONS if is_hexagonal(members) else SQUARE_OPERATIONS).values()]
     return [op for op in candidates if {op.then(g) for g in members} == {g.then(op) for g in members}]
 
 

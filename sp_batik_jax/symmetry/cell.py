@@ -7,10 +7,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from sp_batik_jax.symmetry import OPERATIONS, Operation
+
 KEY = "sp-batik-cell"
 FORMAT = 1
 # Of the area that the two vectors would span at a right angle, and of one's length to the other's.
 _THINNEST = 1e-4
+# An operation that changes no length on the page by more than this share counts as rigid.
+_STRETCH = 0.02
 
 
 class Cell(NamedTuple):
@@ -37,6 +41,16 @@ class Cell(NamedTuple):
     def matrix(self) -> Float[np.ndarray, "2 2"]:
         """Takes (column / width, row / height) to (x, y)."""
         return np.array(self, float).T
+
+    def allows(self, operation: Operation) -> bool:
+        """Whether the operation is a true mirror, turn or shift on the page, which keeps circles round."""
+        on_page = self.matrix @ operation.matrix[::-1, ::-1] @ np.linalg.inv(self.matrix)
+        return bool(np.linalg.norm(on_page, 2) <= 1 + _STRETCH)
+
+    @property
+    def is_hexagonal(self) -> bool:
+        """Whether it is `HEXAGONAL`, turned any way."""
+        return self.allows(OPERATIONS["t60"])
 
     def turned(self, degrees: float) -> "Cell":
         """Anticlockwise, as seen on the page."""

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
-from jaxtyping import Float, Int, UInt8
-from scipy import ndimage
+from jaxtyping import Float, Int, Shaped, UInt8
+from scipy import fft, ndimage
 
+from sp_batik_jax import symmetry
 from sp_batik_jax.symmetry import FLIPS, GROUPS, IDENTITY, OPERATIONS, Group, Operation, closure, difference
 
 Tile = UInt8[np.ndarray, "_ _ _"]
@@ -21,9 +22,13 @@ ODD_SHARE = 0.1
 _ERROR_SHARE = 0.15
 _PATCH_LEVELS = 20
 _PATCH = 4
+_SHADING = 3  # the blur, in a thumbnail's pixels, that leaves only its broad shading
 
 _ALL = list(OPERATIONS.values())
 _PERMUTATIONS = np.stack([operation.permutation(SIZE).ravel() for operation in _ALL])
+_DOWN, _ACROSS = fft.fftfreq(SIZE)[:, None, None], fft.rfftfreq(SIZE)[:, None]
+# The spectrum of that blur where it is round on a hexagonal cell.
+_HEXAGONAL_SHADING = np.exp(-8 / 3 * (np.pi * _SHADING) ** 2 * (_DOWN**2 + _DOWN * _ACROSS + _ACROSS**2))
 
 
 def errors(small: UInt8[np.ndarray, "64 64 3"]) -> Float[np.ndarray, " operations"]:
@@ -33,9 +38,21 @@ def errors(small: UInt8[np.ndarray, "64 64 3"]) -> Float[np.ndarray, " operation
     which has every symmetry, can't stand in for the pattern.
     """
     pixels = small.astype(np.float32)
-    detail = (pixels - 0.8 * ndimage.gaussian_filter(pixels, (3, 3, 0), mode="wrap")).reshape(-1, 3)
-    detail -= detail.mean(axis=0)
-    changes = ((np.take(detail, moved, axis=0) - detail).ravel() for moved in _PERMUTATIONS)
+    square = ndimage.gaussian_filter(pixels, (_SHADING, _SHADING, 0), mode="wrap")
+    hexagonal = fft.irfft2(fft.rfft2(pixels, axes=(0, 1)) * _HEXAGONAL_SHADING, axes=(0, 1)).astype(np.float32)
+    count = len(symmetry.SQUARE_OPERATIONS)
+    return np.concat(
+        [
+            _errors(pixels - 0.8 * square, _PERMUTATIONS[:count]),
+            _errors(pixels - 0.8 * hexagonal, _PERMUTATIONS[count:]),
+        ]
+    )
+
+
+def _errors(image: Float[np.ndarray, "64 64 3"], permutations: Int[np.ndarray, "n _"]) -> Float[np.ndarray, " n"]:
+    detail = image.reshape(-1, 3)
+    detail = detail - detail.mean(axis=0)
+    changes = ((np.take(detail, moved, axis=0) - detail).ravel() for moved in permutations)
     squares = np.array([np.einsum("i,i", change, change) for change in changes])
     # The 4 is two grey levels squared, so that a nearly blank image is not judged on its noise.
     return np.sqrt(squares / detail.size / (2 * (detail.var() + 4)))
@@ -52,16 +69,32 @@ def common(measured: Errors, limit: float = HAS) -> Group:
     def holds(operations: Iterable[Operation]) -> bool:
         return bool(np.mean(worst(measured, operations) > limit) <= ODD_SHARE)
 
-    found = closure([])
-    for operation in (_ALL[index] for index in np.argsort(measured.mean(axis=0), kind="stable")):
-        if operation not in found and holds([operation]) and holds(larger := closure({*found, operation})):
-            found = larger
-    return found
+    def grown(found: Group, kind: dict[str, Operation]) -> Group:
+        for operation in sorted(kind.values(), key=lambda each: means[_ALL.index(each)]):
+            if operation not in found and holds([operation]) and holds(larger := closure({*found, operation})):
+                found = larger
+        return found
+
+    means = measured.mean(axis=0)
+    square = grown(GROUPS["p1"], symmetry.SQUARE_OPERATIONS)
+    hexagonal = grown(GROUPS["p3"], symmetry.HEXAGONAL_OPERATIONS) if holds(GROUPS["p3"]) else square
+    return max(square, hexagonal, key=len)
+
+
+def is_threefold(tile: Shaped[np.ndarray, "_ _ _"]) -> bool:
+    """Whether it has a hexagonal group exactly. A blank tile, or a square grid of lone pixels, does not count."""
+    return (
+        np.array_equal(tile[0], tile[:, 0])  # which dismisses most tiles at once
+        and np.array_equal(tile[0], tile.diagonal()[:, -np.arange(len(tile))].T)
+        and np.array_equal(OPERATIONS["t120"](tile), tile)
+        and not np.array_equal(tile[1:], tile[:0:-1])
+    )
 
 
 def exact(tile: Tile) -> Group:
     """The operations that leave every pixel as it is."""
-    return closure(op for op in _ALL if op.fits(*tile.shape[:2]) and np.array_equal(op(tile), tile))
+    kind = symmetry.HEXAGONAL_OPERATIONS if is_threefold(tile) else symmetry.SQUARE_OPERATIONS
+    return closure(op for op in kind.values() if op.fits(*tile.shape[:2]) and np.array_equal(op(tile), tile))
 
 
 def _worst_patch(values: Int[np.ndarray, "_ _ _"]) -> float:
