@@ -14,6 +14,10 @@ LIMIT = 2.0
 _VISIBLE = 1.5
 _CUT_MOTIFS = 5
 _ROWS_COMPARED = 1024
+# These decide only what users are told, so they are free to change.
+_NOTICED = 2.5
+_SHORTEST_LINE = 0.2
+_SAME_ROWS = 0.97
 
 
 def _excess(tiles: Images, neighbours: Images, allowance: float) -> Float[Any, "..."]:
@@ -35,16 +39,51 @@ def is_seamless(tile: Tile) -> bool:
     return bool(seam(tile) < LIMIT)
 
 
+def _some_rows(tile: Tile) -> Tile:
+    return tile[:: max(1, len(tile) // _ROWS_COMPARED)]
+
+
+def _change(first: UInt8[np.ndarray, "..."], second: UInt8[np.ndarray, "..."]) -> UInt8[np.ndarray, "..."]:
+    return np.maximum(first, second) - np.minimum(first, second)
+
+
 def shows(tile: Tile, neighbour: Tile) -> bool:
-    """Whether a line that is no part of the design shows between the tile and the one to its right."""
-    tile, neighbour = (each[:: max(1, len(each) // _ROWS_COMPARED)] for each in (tile, neighbour))
+    """Whether a line may show between the tile and the one to its right. To warn a user, ask `is_flaw`."""
+    tile, neighbour = _some_rows(tile), _some_rows(neighbour)
     if _excess(tile, tile, 0.25) <= _VISIBLE and _excess(tile, neighbour, 0.25) > _CUT_MOTIFS:
         return True  # the edge is a mirror, so it halves motifs, and their other halves have moved away
     if _excess(tile, neighbour, 1.25) <= _VISIBLE:
         return False
     # A hard edge that also runs inside the tile, as in a check or a stripe, is part of the design.
     jumps = np.abs(neighbour[:, 0].astype(np.int16) - tile[:, -1])
-    steps = np.maximum(tile[:, 1:], tile[:, :-1]) - np.minimum(tile[:, 1:], tile[:, :-1])
+    steps = _change(tile[:, 1:], tile[:, :-1])
     alike = steps[:, np.abs(steps.mean(axis=(0, 2)) / jumps.mean() - 1) < 0.05]
     misfit = np.abs(np.sort(alike, axis=0) - np.sort(jumps, axis=0)[:, None]).mean(axis=(0, 2))
     return not (misfit < 0.05 * jumps.mean()).any()
+
+
+def _has_twin(tile: Tile, neighbour: Tile) -> bool:
+    """Whether a hard line inside the tile, in any colours, runs along the same rows as the join, or their mirror."""
+    jumps = _change(neighbour[:, 0], tile[:, -1]).max(axis=1)
+    hard = max(8, jumps.max() // 5)
+    join = jumps > hard
+    if join.mean() < _SHORTEST_LINE:
+        return False
+    lines = _change(tile[:, 2:], tile[:, :-2]).max(axis=2) > hard  # two pixels apart, to span an antialiased edge
+    forms = [np.roll(rows, shift) for rows in (join, join[::-1]) for shift in (0, len(join) // 2)]
+    shared = np.max([lines[form].sum(axis=0) for form in forms], axis=0)
+    twins = np.flatnonzero(2 * shared > _SAME_ROWS * (lines.sum(axis=0) + join.sum()))
+    # A twin just beside the join is the other side of a sliver that the cut has left.
+    margin = lines.shape[1] // 48
+    return bool(len(twins) and margin <= twins[0] and twins[-1] < lines.shape[1] - margin)
+
+
+def is_flaw(tile: Tile, neighbour: Tile) -> bool:
+    """Whether a line that is no part of the design shows between the tile and the one to its right."""
+    tile, neighbour = _some_rows(tile), _some_rows(neighbour)
+    return shows(tile, neighbour) and bool(_excess(tile, neighbour, 0.25) > _NOTICED) and not _has_twin(tile, neighbour)
+
+
+def is_flawed(tile: Tile) -> bool:
+    """Whether either join of a plain repeat is a flaw."""
+    return min(tile.shape[:2]) > 2 and any(is_flaw(each, each) for each in (tile, tile.swapaxes(0, 1)))
