@@ -260,6 +260,12 @@ def learning_fields(config: ConfigDict) -> dict[str, Any]:
     return {name: value for name, value in (flatten(config) | unused).items() if name not in _INCIDENTAL}
 
 
+def enforced_group(config: ConfigDict) -> symmetry.Group:
+    """All the symmetry that a run's tiles should have, by construction or through SPE."""
+    sets = symmetry.parse_sets(config.spe.flips) if config.spe.weight else []
+    return symmetry.closure(symmetry.group(config.symmetry.exact or "p1").union(*sets))
+
+
 def network_size(config: ConfigDict) -> int:
     """The longer side of what the networks draw and see: half the tile's, when mirrors cut both axes."""
     return config.model.size >> all(symmetry.mirrored_axes(config.symmetry.exact or "p1"))
@@ -290,7 +296,9 @@ def _combination_faults(config: ConfigDict) -> Iterator[str]:
     if config.model.inks and (not config.symmetry.exact or config.attention.kind != "none"):
         yield "config.model.inks needs a group in config.symmetry.exact (p1 for none), and config.attention.kind=none."
     try:
-        symmetry.parse_sets(config.spe.flips)
+        symmetry.require_one_kind(
+            symmetry.group(config.symmetry.exact or "p1").union(*symmetry.parse_sets(config.spe.flips))
+        )
     except UserError as error:
         yield f"config.spe.flips: {error}"
     if config.eval.patience and "fid" not in config.eval.metrics:

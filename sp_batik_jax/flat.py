@@ -118,7 +118,7 @@ class Flat:
     def _patches(
         self, shape: tuple[int, int], cells: Cells, rows: range, columns: range
     ) -> Iterator[tuple[tuple[slice, slice], Patch, int]]:
-        """For each patch of a rectangle of cloth whose tiles are `shape`: its place, and the sum of how many splines."""
+        """For each patch of a rectangle of cloth whose tiles are `shape`: its place, and how many splines it sums."""
         axes = []
         for source, target, span in zip(self.fields.shape[:2], shape, (rows, columns), strict=True):
             step = max(1, min(_PATCH, _PATCH * target // source))

@@ -205,13 +205,16 @@ def opaque(image: Artwork) -> Picture:
     return shown
 
 
-def read(source: Source, size: int | None = None, hexagonal: bool = False) -> Picture:
+def read(source: Source, size: int | None = None) -> Picture:
     """A file's image, upright, in sRGB and opaque. With `size` it must be square, and is resized to that side."""
     image = opaque(decode(source))
-    if size is None:
-        return image
+    return image if size is None else as_tile(image, size, name=_name(source))
+
+
+def as_tile(image: Picture, size: int, hexagonal: bool = False, name: str = "the image") -> Picture:
+    """A square image at another size, still seamless if it was."""
     if not is_square(image):
-        raise NotSquareError(_name(source), *image.shape[:2])
+        raise NotSquareError(name, *image.shape[:2])
     return resize(image, size, seams.is_seamless(image), hexagonal)
 
 
@@ -280,8 +283,8 @@ def on_page(
     tile, or for a hexagonal cell the centre of its turns.
     """
     height, width = size if isinstance(size, tuple) else (size or len(tile),) * 2
-    if cell == cells.SQUARE and repeats == 1 and tile.shape[:2] == (height, width):
-        return tile
+    if cell == cells.SQUARE and repeats % 2 == 1 and height == width == repeats * len(tile) == repeats * tile.shape[1]:
+        return np.tile(tile, (int(repeats), int(repeats), 1))
     sides = np.array(tile.shape[1::-1])
     steps = sides[:, None] * np.linalg.inv(cell.matrix) * math.sqrt(abs(np.linalg.det(cell.matrix))) * repeats / height
     fine = min(max(1, round(np.linalg.norm(steps, 2))), _MOST_SAMPLES)

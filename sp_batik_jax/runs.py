@@ -98,7 +98,7 @@ class Run:
         if stored["fingerprint"] == fingerprint:
             return
         # The synthetic set belongs to this package, so the user has no older images to restore.
-        if source == self.config().data.source == "synthetic" and count == stored["count"]:
+        if source == self.config().data.source and source.partition(":")[0] == "synthetic" and count == stored["count"]:
             print(
                 f"The synthetic set has changed since {self.path} was trained; it goes on with the new one.",
                 file=sys.stderr,
@@ -111,7 +111,7 @@ class Run:
             )
 
     def begin(self, config: ConfigDict, data: Mapping[str, Any], device: str, parts: Sequence[str] = ()) -> None:
-        """Records a new run, or another sitting of this one. `data` holds its "fingerprint" and "count"."""
+        """Records a new run, or another sitting of this one. `data` holds its "fingerprint", "count" and "cell"."""
         sittings = []
         if self.has_trained():
             sittings = self.record()["sittings"]

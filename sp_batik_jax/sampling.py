@@ -45,7 +45,7 @@ def _render(generator: Generator, variables: Tree, latents: Latents, noise_seeds
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _fields(generator: Generator, variables: Tree, latents: Latents, _: Seeds) -> Any:
+def _fields(generator: Generator, variables: Tree, latents: Latents) -> Any:
     fields, palettes = generator.apply(variables, jnp.asarray(latents), method="fields")
     return fields, quantise(jnp.asarray(palettes))
 
@@ -68,7 +68,7 @@ class Model:
         self.size = configs.drawn_size(self.config)
         self.inks: int = self.config.model.inks  # 0 for a model that draws pixels
         self.group: str = self.config.symmetry.exact
-        self.cell = snapshot.cell  # how its tiles lie on the page
+        self.cell = snapshot.cell.suited(configs.enforced_group(self.config))  # how its tiles lie on the page
         self.generator = generator or architecture.generator(self.config)
         self.draw = functools.partial(_draw, self.generator)
         # Every call has this batch size, because kernels for different sizes round differently.
@@ -98,15 +98,15 @@ class Model:
             row[:] = random.standard_normal(len(row))
         return latents
 
-    def _in_batches(self, function: Callable[..., Any], latents: Latents, noise_seeds: Seeds) -> Iterator[Any]:
+    def _in_batches(self, function: Callable[..., Any], latents: Latents, *others: Seeds) -> Iterator[Any]:
         for start in range(0, len(latents), self._batch_size):
             count = min(self._batch_size, len(latents) - start)
             rows = start + np.arange(self._batch_size) % count
-            drawn = function(self.generator, self.variables, latents[rows], noise_seeds[rows])
+            drawn = function(self.generator, self.variables, latents[rows], *(each[rows] for each in others))
             yield drawn if count == self._batch_size else jax.tree.map(operator.itemgetter(slice(count)), drawn)
 
     def _flats(self, latents: Latents) -> Iterator[list[Flat]]:
-        for batch in self._in_batches(_fields, np.asarray(latents, np.float32), np.zeros(len(latents), np.uint32)):
+        for batch in self._in_batches(_fields, np.asarray(latents, np.float32)):
             fields, palettes = jax.device_get(batch)
             yield [*map(Flat, symmetry.unfold(fields, self.group), palettes)]
 
@@ -114,17 +114,16 @@ class Model:
         """An ink model's tiles as fields and palettes, which can be drawn at any size."""
         return [each for batch in self._flats(latents) for each in batch]
 
-    def _batches(self, latents: Latents, noise_seeds: Seeds) -> Iterator[UInt8[Array, "_ size size 3"]]:
+    def _batches(self, latents: Latents, noise_seeds: Seeds) -> Iterator[UInt8[Array | np.ndarray, "_ size size 3"]]:
+        """Wherever they were drawn: inks on the host, and pixels on the device."""
         if self.inks:
-            return (
-                jax.device_put(np.stack([each.pixels(self.size) for each in batch])) for batch in self._flats(latents)
-            )
+            return (np.stack([each.pixels(self.size) for each in batch]) for batch in self._flats(latents))
         return self._in_batches(_render, latents, noise_seeds)
 
     def batches(self, seeds: Numbers) -> Iterator[UInt8[Array, "_ size size 3"]]:
         """The seeds' tiles a batch at a time, left on the device."""
         numbers = _checked(seeds)
-        return self._batches(self.latents(numbers), numbers)
+        return map(jax.device_put, self._batches(self.latents(numbers), numbers))
 
     def render(self, latents: Latents, noise_seeds: Numbers) -> Tiles:
         seeds = _checked(np.asarray(noise_seeds) if isinstance(noise_seeds, jax.Array) else noise_seeds)

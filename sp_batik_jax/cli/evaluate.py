@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> None:
         for source in filter(None, (config.data.source, args.fakes, args.held_out)):
             listing.refuse_inside(args.copies, source)
     held_out = sources.load(args.held_out, size).images if args.held_out else None
-    evaluator = evaluation.Evaluator(reals.images, config.eval, config.pretrained_dir, held_out)
+    evaluator = evaluation.Evaluator(reals.images, config.eval, config.pretrained_dir, held_out, reals.cell)
     results = []
     for label, samples in scored:
         drawn = samples.mirrored(args.mirror)
@@ -90,5 +90,5 @@ def run(args: argparse.Namespace) -> None:
         results.append(label | scores | ({"copies": nearest.pairs(drawn, reals.names, args.pairs)} if nearest else {}))
     print(json.dumps(results if args.step == "all" else results[0], indent=2) if args.json else report.text(results))
     if args.copies and nearest:
-        sheet = copies.sheet(drawn, reals.images, nearest, args.pairs)
+        sheet = copies.sheet(drawn, reals.images, nearest, args.pairs, reals.cell)
         files.write_new({args.copies: images.encode_png(sheet)}, args.overwrite)

@@ -1,15 +1,17 @@
-"""Drawing p4m tiles. Shapes are signed distances, negative inside, on the eighth of a tile that all the rest mirrors.
+"""Drawing symmetric tiles. Shapes are signed distances, negative inside, on the part that all the rest repeats.
 
-A point is a complex number: the tile's centre is 0, the middle of an edge is 1 and a corner is 1 + 1j.
+A point is a complex number, in true proportion. A square's or hexagon's centre is 0, and the middle of an edge is 1.
 """
 
 import cmath
 import functools
 import math
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Complex, Float, Int
 
+from sp_batik_jax import symmetry
 from sp_batik_jax.images import Picture
 
 Points = Complex[np.ndarray, " points"]
@@ -20,40 +22,88 @@ Colour = Float[np.ndarray, "3"]
 DIAGONAL = complex(math.sqrt(0.5), math.sqrt(0.5))
 # Smaller tiles are sampled four times a pixel, since their dots and lines are finer than one.
 _SUPERSAMPLE_BELOW = 128
-# Every shape begins with its values at these points, so that what is measured there is the same at every size.
 _PROBED = 36
-PROBES = np.array([complex(x, y) / _PROBED for x in range(_PROBED + 1) for y in range(x + 1)], np.complex64)
-# How far each probe is from the nearest mirror that it does not lie on, and how many it lies on.
-_MIRRORS = np.array([PROBES.imag, 1 - PROBES.real, (PROBES.real - PROBES.imag) * DIAGONAL.real])
-APART, MIRRORED = np.where(_MIRRORS > 0, _MIRRORS, 2).min(axis=0), (_MIRRORS == 0).sum(axis=0)
+_GRID = np.array([complex(x, y) / _PROBED for x in range(_PROBED + 1) for y in range(x + 1)], np.complex64)
+# A p2 tile's bands run along the level axis: the step from one motif to the next, and to the next band.
+PITCH, NEXT_BAND = 1.0, 0.25 + 2.5j
+Samples = tuple[Points, Int[np.ndarray, "size size"]]
 
 
-@functools.cache
-def _eighth(size: int) -> tuple[Points, Int[np.ndarray, "size size"], int]:
-    """The points to draw, which of them each pixel shows, and the samples a pixel has along each side."""
+class Wedge(NamedTuple):
+    """The triangle that mirrors bound. Every shape begins with its values at the probes, which suit every size."""
+
+    probes: Points
+    apart: Float[np.ndarray, " points"]  # from the nearest mirror that a probe does not lie on
+    mirrored: Int[np.ndarray, " points"]  # how many it lies on
+    slope: complex = 1  # of the slanting side
+
+
+def _wedge(probes: Points, to_slant: Shape, slope: complex) -> Wedge:
+    mirrors = np.array([probes.imag, 1 - probes.real, to_slant])
+    apart = np.where(mirrors > 0, mirrors, 2).min(axis=0)
+    return Wedge(probes, np.where(to_slant < 0, -1, apart), (mirrors == 0).sum(axis=0), slope)
+
+
+def _twelfth() -> Wedge:
+    """The probes nearest the slanting side are moved onto it, and those beyond it only show which way shapes slope."""
+    slope = cmath.rect(1, math.pi / 6)
+    on_side = np.abs(_GRID.imag - _GRID.real * math.tan(math.pi / 6)) < 0.5 / _PROBED
+    probes = np.where(on_side, _GRID.real + 1j * _GRID.real * math.tan(math.pi / 6), _GRID)
+    to_slant = np.where(on_side, 0, -(probes / slope).imag)
+    return _wedge(np.where(to_slant < 0, probes.conj() * slope**2, probes), to_slant, slope)
+
+
+def _square_samples(size: int, within: Points) -> Samples:
     offsets = np.abs(2 * np.arange(size) + 1 - size)
     pairs, shown = np.unique(
         np.maximum.outer(offsets, offsets) + 1j * np.minimum.outer(offsets, offsets), return_inverse=True
     )
+    return mirror(((pairs + within[:, None]) / size).astype(np.complex64).ravel()), shown.reshape(size, size)
+
+
+def _hexagonal_samples(size: int, within: Points) -> Samples:
+    drawn, shown = np.unique(symmetry.representatives("p6m", size), return_inverse=True)
+    down = cmath.rect(2, math.tau / 3)
+    points = ((drawn // size * down + drawn % size * 2 + within[:, None]) / size).ravel()
+    seen = points[:, None] - np.array([0, 2, down, 2 + down])
+    nearest = np.take_along_axis(seen, np.abs(seen).argmin(axis=1)[:, None], axis=1)[:, 0]
+    return around(nearest.astype(np.complex64), 6), shown.reshape(size, size)
+
+
+def _band_samples(size: int, within: Points) -> Samples:
+    """The half of the tile below its middle."""
+    flat = np.arange(size * size)
+    drawn, shown = np.unique(np.maximum(flat, flat[::-1]), return_inverse=True)
+    x, y = drawn % size + (1 - size + within.real[:, None]) / 2, drawn // size + (1 - size + within.imag[:, None]) / 2
+    return ((x * PITCH + y * NEXT_BAND) / size).astype(np.complex64).ravel(), shown.reshape(size, size)
+
+
+@functools.cache
+def _sampling(group: str, size: int) -> tuple[Wedge, Samples, int]:
+    """The points to draw and which of them each pixel shows, and the samples that a pixel has along each side."""
     samples = 2 if size < _SUPERSAMPLE_BELOW else 1
-    within = np.array([0.5 + 0.5j, 0.5 - 0.5j, -0.5 + 0.5j, -0.5 - 0.5j] if samples == 2 else [0])
-    points = mirror(((pairs + within[:, None]) / size).astype(np.complex64).ravel())
-    return points, shown.reshape(size, size), samples
+    within = np.array([0.5 + 0.5j, 0.5 - 0.5j, -0.5 + 0.5j, -0.5 - 0.5j] if samples == 2 else [0j])
+    if group == "p2":
+        return Wedge(_GRID[:0], np.empty(0), np.empty(0, int)), _band_samples(size, within), samples
+    if group == "p6m":
+        return _twelfth(), _hexagonal_samples(size, within), samples
+    return _wedge(_GRID, (_GRID.real - _GRID.imag) * DIAGONAL.real, DIAGONAL), _square_samples(size, within), samples
 
 
 class Canvas:
-    """One tile. `centre`, `corner` and `edge` are the same points, as seen from each kind of mirror crossing."""
+    """One tile of p4m, p6m or p2. `centre`, `corner` and `edge` are the same points, seen from each mirror crossing."""
 
-    def __init__(self, size: int, ground: Colour) -> None:
-        drawn, self._shown, self._samples = _eighth(size)
-        self.centre = np.concatenate([PROBES, drawn])
-        self.corner = mirror(self.centre - (1 + 1j))
-        self.edge = mirror(self.centre - 1)
+    def __init__(self, size: int, ground: Colour, group: str) -> None:
+        self.wedge, (drawn, self._shown), self._samples = _sampling(group, size)
+        self.centre = np.concatenate([self.wedge.probes, drawn])
+        fold = mirror if group == "p4m" else functools.partial(around, count=6)
+        self.corner = fold(self.centre - complex(1, self.wedge.slope.imag / self.wedge.slope.real))
+        self.edge = fold(self.centre - 1)
         self._pixel = 2 / size / self._samples
         self._colours = np.repeat(ground.astype(np.float32)[:, None], len(drawn), axis=1)
 
     def fill(self, shape: Shape, colour: Colour) -> None:
-        cover = np.minimum(np.maximum(0.5 - shape[len(PROBES) :] / self._pixel, 0), 1)
+        cover = np.minimum(np.maximum(0.5 - shape[len(self.wedge.probes) :] / self._pixel, 0), 1)
         self._colours += (colour[:, None] - self._colours) * cover
 
     def picture(self) -> Picture:
@@ -159,19 +209,27 @@ def scroll(height: float, turns: float, tail: float) -> Curve:
     return path * (height / path.imag.max())
 
 
-def dotted(room: Shape, distance: float, spacing: float) -> list[complex]:
+def hook(slant: float, height: float, radius: float, turns: float) -> tuple[Curve, float]:
+    """A shaft through 0 that rises at a slant and curls over at this height, and the shaft's length beyond 0."""
+    turned = np.linspace(0, math.tau * turns, 26)
+    curl = np.r_[0, (np.exp(1j * (slant + turned)) * (1.25 - 0.13 * turned) * radius * turned[1]).cumsum()]
+    shaft = float(height - curl.imag.max()) / math.sin(slant)
+    return np.r_[np.linspace(-0.2, shaft, 9)[:-1], shaft + curl / cmath.rect(1, slant)] * cmath.rect(1, slant), shaft
+
+
+def dotted(wedge: Wedge, room: Shape, distance: float, spacing: float) -> list[complex]:
     """Spaced points at a distance from a shape, found by sliding the nearest probes down its slope."""
     grid = np.zeros((_PROBED + 1, _PROBED + 1))
     lower = np.tril_indices(_PROBED + 1)
-    grid[lower] = grid.T[lower] = off = room[: len(PROBES)] - distance
+    grid[lower] = grid.T[lower] = off = room[: len(wedge.probes)] - distance
     across, up = np.array(np.gradient(np.pad(grid, 1, "reflect"), 1 / _PROBED))[:, 1:-1, 1:-1]
     slope = (across + 1j * up)[lower]
-    places = PROBES - off * slope / np.abs(slope).clip(0.5) ** 2
+    places = wedge.probes - off * slope / np.abs(slope).clip(0.5) ** 2
     # Midway between two shapes there is little slope to slide down, so a probe there must fit nearly as it is.
     reach = np.where(np.abs(slope) > 0.9, 0.7, 0.25) / _PROBED
-    near = np.flatnonzero((off > -reach) & (off < 0.7 / _PROBED) & (spacing * 0.45 < APART))
+    near = np.flatnonzero((off > -reach) & (off < 0.7 / _PROBED) & (spacing * 0.45 < wedge.apart))
     chosen: list[complex] = []
-    for place in places[near[np.argsort(-MIRRORED[near], kind="stable")]].tolist():
+    for place in places[near[np.argsort(-wedge.mirrored[near], kind="stable")]].tolist():
         if all(abs(place - other) > spacing for other in chosen):
             chosen.append(place)
     return chosen

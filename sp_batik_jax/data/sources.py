@@ -1,4 +1,4 @@
-"""Turning a source (a folder, a zip, `tfds:NAME` or `synthetic`) into one uint8 array."""
+"""Turning a source (a folder, a zip, `tfds:NAME` or `synthetic`) into one uint8 array and its cell."""
 
 import collections
 import contextlib
@@ -6,6 +6,8 @@ import dataclasses
 import functools
 import hashlib
 import itertools
+import json
+import math
 import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,6 +21,9 @@ from sp_batik_jax.data import listing, synthetic
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import Picture
+from sp_batik_jax.symmetry import Group, typical
+from sp_batik_jax.symmetry.cell import KEY, SQUARE, Cell
+from sp_batik_jax.symmetry.typical import Typical
 
 Stack = UInt8[np.ndarray, "count size size 3"]
 
@@ -31,38 +36,56 @@ MEMORY_LIMIT_BYTES = 2 * 2**30
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
     images: Stack
+    """In lattice coordinates, each flipped as it must be to lie in the typical cell."""
     names: Sequence[str]
     fingerprint: str
-    """SHA-256 of the size and the pixels, in order: moving, zipping or re-saving the files losslessly keeps it."""
+    """SHA-256 of the size, pixels and cells, in order: moving, zipping or re-saving the files losslessly keeps it."""
+    typical: Typical = dataclasses.field(default_factory=Typical)
+
+    @property
+    def cell(self) -> Cell:
+        return self.typical.cell
 
 
-def _synthetic_names(count: int) -> list[str]:
-    return [f"{index // 2}{'ab'[index % 2]}-{synthetic.family(index // 2)}.png" for index in range(count)]
+def synthetic_collection(source: str | Path) -> str | None:
+    """What follows `synthetic:`, which is "" for plain `synthetic`; None for any other source."""
+    kind, _, collection = source.partition(":") if isinstance(source, str) else ("", "", "")
+    if kind == SYNTHETIC and collection not in synthetic.COLLECTIONS:
+        known = ", ".join(f"{SYNTHETIC}:{name}".rstrip(":") for name in synthetic.COLLECTIONS)
+        raise UserError(f"There is no source {source}; choose one of {known}.")
+    return collection if kind == SYNTHETIC else None
 
 
-def _phases(design: int, size: int) -> tuple[Picture, Picture]:
-    """Like ITB-mBatik, the synthetic set has each design twice."""
-    tile = synthetic.tile(design, size)
-    return tile, symmetry.OPERATIONS["xy"](tile)
+def _phases(collection: str) -> list[symmetry.Operation]:
+    """Like ITB-mBatik, a synthetic set has each design twice. A sixfold one has only one centre to show it from."""
+    return [symmetry.IDENTITY] + [symmetry.OPERATIONS["xy"]] * (not synthetic.COLLECTIONS[collection].cell.is_hexagonal)
 
 
-def _synthetic_tiles(count: int, size: int) -> Iterator[Picture]:
-    designs, draw = range((count + 1) // 2), functools.partial(_phases, size=size)
+def _synthetic_names(collection: str, count: int) -> list[str]:
+    places = map(divmod, range(count), itertools.repeat(len(_phases(collection))))
+    return [f"{design}{'ab'[phase]}-{synthetic.family(design, collection)}.png" for design, phase in places]
+
+
+def _synthetic_tiles(collection: str, count: int, size: int) -> Iterator[Picture]:
+    phases, draw = _phases(collection), functools.partial(synthetic.tile, size=size, collection=collection)
+    designs = range(math.ceil(count / len(phases)))
     # On small tiles, threads would spend their time waiting for the interpreter's lock.
-    pairs = listing.in_parallel(draw, designs, "Drawing") if size > 256 else map(draw, designs)
-    return itertools.islice(itertools.chain.from_iterable(pairs), count)
+    tiles = listing.in_parallel(draw, designs, "Drawing") if size > 256 else map(draw, designs)
+    return itertools.islice((phase(tile) for tile in tiles for phase in phases), count)
 
 
-def _synthetic_file(index: int) -> bytes:
-    return images.encode_png(_phases(index // 2, 256)[index % 2])
+def _synthetic_file(collection: str, index: int) -> bytes:
+    phases, cell = _phases(collection), synthetic.COLLECTIONS[collection].cell
+    tile = phases[index % len(phases)](synthetic.tile(index // len(phases), 256, collection=collection))
+    return images.encode_png(tile, {} if cell == SQUARE else {KEY: cell.text()})
 
 
 @contextlib.contextmanager
 def entries(source: str | Path, synthetic_count: int = 1216) -> Iterator[Sequence[Entry]]:
     """A source's images, undecoded."""
-    if source == SYNTHETIC:
-        names = _synthetic_names(synthetic_count)
-        yield [Entry(name, functools.partial(_synthetic_file, index)) for index, name in enumerate(names)]
+    if (collection := synthetic_collection(source)) is not None:
+        names = _synthetic_names(collection, synthetic_count)
+        yield [Entry(name, functools.partial(_synthetic_file, collection, index)) for index, name in enumerate(names)]
     elif isinstance(source, str) and source.startswith(TFDS_PREFIX):
         from sp_batik_jax.data import tfds  # importing TFDS takes a second
 
@@ -72,11 +95,12 @@ def entries(source: str | Path, synthetic_count: int = 1216) -> Iterator[Sequenc
             yield found
 
 
-def _decoded(found: Sequence[Entry], size: int, source: str) -> Iterator[Picture]:
+def _decoded(found: Sequence[Entry], size: int, source: str, hexagonal: bool) -> Iterator[Picture]:
     """Yields the images until one is unusable, then checks the rest so that all can be named at once."""
     broken: dict[str, list[str]] = collections.defaultdict(list)
     oblong = []
-    for name, result in listing.over_images(lambda image: image, found, "Decoding", size):
+    as_tile = functools.partial(images.as_tile, size=size, hexagonal=hexagonal)
+    for name, result in listing.over_images(as_tile, found, "Decoding"):
         if isinstance(result, images.NotSquareError):
             oblong.append(f"{name} ({result.reason})")
         elif isinstance(result, images.UnreadableError):
@@ -95,7 +119,19 @@ def _decoded(found: Sequence[Entry], size: int, source: str) -> Iterator[Picture
         raise UserError(f"In {source}, {'; '.join(faults)}.")
 
 
-def _collect(tiles: Iterable[Picture], names: Sequence[str], size: int) -> Dataset:
+def _cells(found: Sequence[Entry], source: str) -> Iterator[Cell | None]:
+    for entry in found:
+        try:
+            yield None if source.startswith(TFDS_PREFIX) else images.cell_of(entry.fetch())
+        except UserError as error:
+            raise UserError(
+                f"In {source}, {entry.name}'s cell is damaged or too new; remove it, or upgrade."
+            ) from error
+
+
+def _collect(
+    tiles: Iterable[Picture], cells: Iterable[Cell | None], names: Sequence[str], size: int, group: Group
+) -> Dataset:
     shape = (len(names), size, size, 3)
     digest = hashlib.sha256(str(size).encode())
     stack: np.ndarray
@@ -111,13 +147,28 @@ def _collect(tiles: Iterable[Picture], names: Sequence[str], size: int) -> Datas
                 file.write(pixels)
                 digest.update(pixels)
             file.flush()
-            stack = np.memmap(file, np.uint8, "r", shape=shape)
-    return Dataset(stack, names, digest.hexdigest())
+            stack = np.memmap(file, np.uint8, "r+", shape=shape)
+    own = list(cells)
+    if not {*own} <= {None, SQUARE}:
+        digest.update(json.dumps(own).encode())
+    shared, flips = typical.of(stack, own, group)
+    for tile, flip in zip(stack, flips, strict=True):
+        if flip != symmetry.IDENTITY:
+            tile[:] = flip(tile)
+    return Dataset(stack, names, digest.hexdigest(), shared)
 
 
-def load(source: str | Path, size: int, synthetic_count: int = 1216) -> Dataset:
-    """Every image of a source, decoded once and resized to `size`. Refuses broken and non-square files."""
-    if source == SYNTHETIC:
-        return _collect(_synthetic_tiles(synthetic_count, size), _synthetic_names(synthetic_count), size)
+def load(source: str | Path, size: int, synthetic_count: int = 1216, group: Group = symmetry.GROUPS["p1"]) -> Dataset:
+    """Every image of a source, decoded once and resized to `size`. Refuses broken and non-square files.
+
+    The cell is made to suit `group`, and images that have that group keep it.
+    """
+    if (collection := synthetic_collection(source)) is not None:
+        tiles, names = (
+            _synthetic_tiles(collection, synthetic_count, size),
+            _synthetic_names(collection, synthetic_count),
+        )
+        return _collect(tiles, [synthetic.COLLECTIONS[collection].cell] * len(names), names, size, group)
     with entries(source) as found:
-        return _collect(_decoded(found, size, str(source)), [entry.name for entry in found], size)
+        tiles = _decoded(found, size, str(source), symmetry.is_hexagonal(group))
+        return _collect(tiles, _cells(found, str(source)), [entry.name for entry in found], size, group)

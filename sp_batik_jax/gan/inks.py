@@ -41,7 +41,10 @@ def paint(fields: Features, palettes: Palettes, group: str, sharpness: Scalar | 
     slope = jnp.sqrt(jnp.square(jnp.diff(planes, axis=2)).mean((0, 2, 3), keepdims=True) + 1e-8)
     down, across = map(_spline, fields.shape[1:3], symmetry.mirrored_axes(group))
     # Ink by ink, which XLA fuses; on a CPU, reductions along so short an axis are slow.
-    strengths = list(down @ (planes * (sharpness / slope)) @ across.T)
+    smooth = down @ (planes * (sharpness / slope)) @ across.T
+    if symmetry.is_hexagonal(symmetry.group(group)):  # the renderer's mean of three splines
+        smooth = symmetry.average(smooth[..., None], symmetry.group("p3"))[..., 0]
+    strengths = list(smooth)
     strongest = jax.lax.stop_gradient(functools.reduce(jnp.maximum, strengths))
     shares = [jnp.exp(each - strongest)[..., None] for each in strengths]
     return jnp.einsum("nyxk,nkc->nyxc", jnp.concat(shares, axis=-1) / sum(shares), palettes)

@@ -32,6 +32,7 @@ def state_dict(snapshot: model_file.Snapshot) -> dict[str, torch.Tensor]:
 def encode(snapshot: model_file.Snapshot) -> bytes:
     """Laid out like the release's N.pth, with no discriminator, and with the architecture beside it as JSON."""
     header = {"format": FORMAT, "step": snapshot.step, "config": architecture.fields(snapshot.config)}
+    header["cell"] = snapshot.cell.text()
     content = io.BytesIO()
     torch.save({"g": state_dict(snapshot), KEY: json.dumps(header)}, content)
     return content.getvalue()

@@ -22,6 +22,7 @@ from sp_batik_jax.interop import convert, exporting, names
 from sp_batik_jax.interop.twin import build as twin
 from sp_batik_jax.pretrained import legacy_torch
 from sp_batik_jax.runs import Run
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 from sp_batik_jax.training import calibration, checkpoints, parts
 
 Entries = dict[str, np.ndarray]
@@ -83,6 +84,11 @@ def _architecture(content: Mapping[str, Any], g: Entries) -> dict[str, Any]:
     return {"model.size": size, "model.latent": latent, "model.g_width": channels / 2048}
 
 
+def _cell(content: Mapping[str, Any]) -> Cell:
+    header = json.loads(content.get(exporting.KEY, "{}"))
+    return Cell.parse(header["cell"]) if "cell" in header else SQUARE
+
+
 def _require_fit(entries: Entries, build: Callable[[ConfigDict], torch.nn.Module], config: ConfigDict) -> None:
     with torch.device("meta"):
         wanted = {k: tuple(x.shape) for k, x in build(config).state_dict().items() if not k.endswith(convert.RUNNING)}
@@ -95,17 +101,17 @@ def _require_fit(entries: Entries, build: Callable[[ConfigDict], torch.nn.Module
             raise ValueError(f"{name} holds numbers that are not finite")
 
 
-def read(path: Path) -> tuple[ConfigDict, Entries, Entries | None]:
-    """The config that the checkpoint's shapes imply, its EMA generator, and its discriminator if that fits."""
+def read(path: Path) -> tuple[ConfigDict, Entries, Entries | None, Cell]:
+    """The config that the checkpoint's shapes imply, its EMA generator, its discriminator if that fits, and its cell."""
     content = _load(path)
     try:
-        g = _generator_entries(content)
+        g, cell = _generator_entries(content), _cell(content)
         config = configs.validate(configs.complete(_architecture(content, g)))
         _require_fit(g, twin.generator, config)
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"Can't use the generator in {path}: {error}; {_EXPECTED}.") from error
     if "d" not in content:
-        return config, g, None
+        return config, g, None, cell
     try:
         d = _entries(content["d"])
         width = _shape(d, "rf_big.0.weight_orig")[0] / 1024
@@ -113,8 +119,8 @@ def read(path: Path) -> tuple[ConfigDict, Entries, Entries | None]:
         _require_fit(d, twin.discriminator, both)
     except (ValueError, UserError) as error:
         print(f"The discriminator is left out, so fine-tuning starts it afresh: {error}", file=sys.stderr)
-        return config, g, None
-    return both, g, d
+        return config, g, None, cell
+    return both, g, d, cell
 
 
 def import_run(path: str | Path, out: str | Path) -> tuple[ConfigDict, bool]:
@@ -122,7 +128,7 @@ def import_run(path: str | Path, out: str | Path) -> tuple[ConfigDict, bool]:
     path, out = files.expanded(path), files.expanded(out)
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} already exists; choose another --out.")
-    config, g, d = read(path)
+    config, g, d, cell = read(path)
     config.data.source = path.name
     gan = parts.from_config(configs.override(config, {"discriminator.reconstruction": "pixel"}))  # needs no download
     like, small = state.template(gan), small_size(config.model.size)
@@ -132,7 +138,7 @@ def import_run(path: str | Path, out: str | Path) -> tuple[ConfigDict, bool]:
     with tempfile.TemporaryDirectory(prefix=files.PARTIAL_PREFIX, dir=out.parent) as scratch:
         run = Run(Path(scratch) / "run")
         run.begin(config, {"fingerprint": "imported", "count": 0}, "imported from PyTorch")
-        model_file.write(run.generator_file(0), snapshot)
+        model_file.write(run.generator_file(0), snapshot._replace(cell=cell))
         if d is not None:
             params, singulars = names.from_state_dict(d, like.d.params["pixel"], like.d.singulars["pixel"], small)
             player = {"params": {"pixel": params}, "singulars": {"pixel": singulars}}

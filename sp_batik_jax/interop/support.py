@@ -4,6 +4,8 @@ import importlib.util
 
 from ml_collections import ConfigDict
 
+from sp_batik_jax import config as configs
+from sp_batik_jax import symmetry
 from sp_batik_jax.errors import UserError
 
 
@@ -24,5 +26,7 @@ def require_twin(config: ConfigDict) -> None:
     require_twin_generator(config)
     if config.discriminator.kind != "pixel":
         raise UserError("The PyTorch twin has no projected discriminator; set config.discriminator.kind=pixel.")
+    if symmetry.is_hexagonal(configs.enforced_group(config)):
+        raise UserError("The PyTorch twin has no hexagonal symmetry; put square flips in config.spe.flips.")
     if "shift" in config.train.diffaug:
         raise UserError("The PyTorch twin has no shift; put translation in config.train.diffaug instead.")

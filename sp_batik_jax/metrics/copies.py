@@ -9,6 +9,7 @@ from jaxtyping import Float
 from sp_batik_jax import images
 from sp_batik_jax.metrics.features import Stack
 from sp_batik_jax.metrics.samples import Samples
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 _PAIRS_ACROSS = 4
 _LARGEST_TILE = 256
@@ -47,12 +48,16 @@ def memorisation(samples: Float[np.ndarray, " _"], held_out: Float[np.ndarray, "
     }
 
 
-def sheet(samples: Samples, reals: Stack, nearest: Nearest, count: int) -> images.Picture:
+def sheet(samples: Samples, reals: Stack, nearest: Nearest, count: int, cell: Cell = SQUARE) -> images.Picture:
     """The samples closest to the training set, closest first, each with its nearest training image on its right."""
     chosen = nearest.closest(count)
     side = min(reals.shape[1], _LARGEST_TILE)
+
+    def shown(tile: images.Picture, its_cell: Cell) -> images.Picture:
+        return images.resize(images.on_page(tile, its_cell), side)
+
     pairs = [
-        images.sheet([images.resize(tile, side) for tile in (sample, np.asarray(reals[index]))], columns=2, gap=1)
+        images.sheet([shown(sample, samples.cell), shown(np.asarray(reals[index]), cell)], columns=2, gap=1)
         for sample, index in zip(np.concat(list(samples.draw(chosen))), nearest.indices[chosen], strict=True)
     ]
     return images.sheet(pairs, columns=min(_PAIRS_ACROSS, len(pairs)), gap=12)

@@ -12,6 +12,7 @@ from sp_batik_jax.metrics import copies, distances, extractors, features, neighb
 from sp_batik_jax.metrics.features import Stack
 from sp_batik_jax.metrics.samples import Samples
 from sp_batik_jax.sampling import Model
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 VERSION = 2
 PRDC = ("precision", "recall", "density", "coverage")
@@ -48,11 +49,20 @@ def _unseen(held_out: Stack, reals: Stack) -> Stack:
 
 
 class Evaluator:
-    """Loads only the extractors that the metrics need, and runs each once however many metrics share it."""
+    """Loads only the extractors that the metrics need, and runs each once however many metrics share it.
+
+    Given the reals' `cell`, the networks see reals and samples as each lie on the page. Otherwise they see the arrays.
+    """
 
     def __init__(
-        self, reals: Stack, settings: ConfigDict, pretrained_dir: str = "", held_out: Stack | None = None
+        self,
+        reals: Stack,
+        settings: ConfigDict,
+        pretrained_dir: str = "",
+        held_out: Stack | None = None,
+        cell: Cell | None = None,
     ) -> None:
+        self._on_page, self.cell = cell is not None, cell or SQUARE
         self.reals, self.k, self.seed = reals, settings.k, settings.seed
         self.count = settings.samples or len(reals)
         self._settings, self._networks = settings, networks(settings)
@@ -68,7 +78,7 @@ class Evaluator:
 
     @functools.cached_property
     def _real_features(self) -> dict[str, np.ndarray]:
-        return features.cached(self._extractors, self.reals, "Real features") if self._extractors else {}
+        return features.cached(self._extractors, self.reals, "Real features", self.cell) if self._extractors else {}
 
     @functools.cached_property
     def _real_gaussians(self) -> dict[str, distances.Gaussian]:
@@ -77,15 +87,16 @@ class Evaluator:
 
     @functools.cached_property
     def _real_errors(self) -> dict[str, Any]:
-        rows = features.extract({"": pixels.errors}, features.chunks(self.reals), len(self.reals), "Real tiles")
-        return {f"real_{name}": value for name, value in pixels.summary(rows[""]).items()}
+        errors = functools.partial(pixels.errors, cell=self.cell)
+        rows = features.extract({"": errors}, features.chunks(self.reals), len(self.reals), "Real tiles")
+        return {f"real_{name}": value for name, value in pixels.summary(rows[""], self.cell).items()}
 
     @functools.cached_property
     def _held_out_distances(self) -> np.ndarray | None:
         if self._held_out is None:
             return None
         name = self._copy_network
-        found = features.cached({name: self._extractors[name]}, self._held_out, "Held-out features")
+        found = features.cached({name: self._extractors[name]}, self._held_out, "Held-out features", self.cell)
         return neighbours.nearest(found[name], self._real_features[name])[0]
 
     def _metrics(self, fakes: Mapping[str, np.ndarray]) -> dict[str, float]:
@@ -103,8 +114,10 @@ class Evaluator:
     def _measure(self, drawn: Samples) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         count = len(drawn.names)
         require_enough(self._settings, count, "samples")
-        functions = self._extractors | {"pixels": pixels.errors}
-        rows = features.extract(functions, drawn.draw(range(count)), count, "Scoring")
+        functions = self._extractors | {"pixels": functools.partial(pixels.errors, cell=drawn.cell)}
+        rows = features.extract(
+            functions, drawn.draw(range(count)), count, "Scoring", drawn.cell if self._on_page else SQUARE
+        )
         provenance = {
             "version": VERSION,
             "samples": count,
@@ -115,7 +128,7 @@ class Evaluator:
             "mirror": drawn.mirror,
             "extractors": {metric: extractors.EXTRACTORS[name].description for metric, name in self._networks.items()},
         }
-        return self._metrics(rows) | pixels.summary(rows["pixels"]) | provenance, rows
+        return self._metrics(rows) | pixels.summary(rows["pixels"], drawn.cell) | provenance, rows
 
     def samples(self, model: Model) -> Samples:
         return samples.of_model(model, self.count, self.seed)

@@ -13,7 +13,9 @@ from jaxtyping import Array, UInt8
 from tqdm import tqdm
 
 from sp_batik_jax import files
+from sp_batik_jax.images import on_page
 from sp_batik_jax.metrics import extractors
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 Stack = UInt8[np.ndarray, "_ _ _ 3"]
 CACHE_VERSION = 1
@@ -44,14 +46,24 @@ def _even(batches: Iterable[Array], size: int) -> Iterator[Array]:
 
 
 def extract(
-    functions: Mapping[str, Callable[[Array], Array]], batches: Iterable[Array], count: int, label: str
+    functions: Mapping[str, Callable[[Array], Array]],
+    batches: Iterable[Array],
+    count: int,
+    label: str,
+    cell: Cell = SQUARE,
 ) -> dict[str, np.ndarray]:
-    """Each function's row for each of the `count` images. Only those rows leave the device."""
+    """Each function's row for each of the `count` images. Only those rows leave the device.
+
+    The networks see the images on the page, in their `cell`. Other functions see the arrays.
+    """
     size = min(batch_size(), count)
     found: list[dict[str, Array]] = []
     with tqdm(total=count, desc=label, unit="image", leave=False, delay=2, disable=None) as progress:
         for batch in _even(batches, size):
-            found.append({name: function(batch) for name, function in functions.items()})
+            page = batch if cell == SQUARE else jnp.array([on_page(tile, cell) for tile in np.asarray(batch)])
+            found.append(
+                {name: each(page if name in extractors.EXTRACTORS else batch) for name, each in functions.items()}
+            )
             if len(found) > _IN_FLIGHT:
                 found[-1 - _IN_FLIGHT] = jax.tree.map(np.array, found[-1 - _IN_FLIGHT])
                 progress.update(size)
@@ -69,9 +81,11 @@ def _cache_path(pixels: bytes, network: str) -> Path:
     return folder / f"{network}-{hashlib.sha256(pixels + recipe.encode()).hexdigest()[:32]}.npz"
 
 
-def cached(networks: Mapping[str, Callable[[Array], Array]], images: Stack, label: str) -> dict[str, np.ndarray]:
+def cached(
+    networks: Mapping[str, Callable[[Array], Array]], images: Stack, label: str, cell: Cell = SQUARE
+) -> dict[str, np.ndarray]:
     """The images' features under each named extractor, kept on disk under a hash of the pixels."""
-    pixels = b"".join(digests(images))
+    pixels = b"".join(digests(images)) + (b"" if cell == SQUARE else cell.text().encode())
     paths = {name: _cache_path(pixels, name) for name in networks}
     found = {}
     for name, path in paths.items():
@@ -79,7 +93,7 @@ def cached(networks: Mapping[str, Callable[[Array], Array]], images: Stack, labe
         with contextlib.suppress(Exception), path.open("rb") as file:
             found[name] = np.load(file)["features"]
     missing = {name: network for name, network in networks.items() if name not in found}
-    computed = extract(missing, chunks(images), len(images), label) if missing else {}
+    computed = extract(missing, chunks(images), len(images), label, cell) if missing else {}
     for name, features in computed.items():
         with contextlib.suppress(OSError), files.atomic(paths[name]) as scratch:  # a read-only home only costs time
             np.savez(scratch, features=features)

@@ -14,7 +14,16 @@ class Measure(NamedTuple):
         return f"{value:.{self.digits}f}"
 
 
-_FLIPS = {"h": "left-right", "v": "top-bottom", "n": "falling diagonal", "p": "rising diagonal"}
+_FLIPS = {
+    "h": "the left-right flip",
+    "v": "the top-bottom flip",
+    "n": "the falling diagonal flip",
+    "p": "the rising diagonal flip",
+    "t60": "a sixth of a turn",
+    "t120": "a third of a turn",
+    "m0": "a mirror along the lattice",
+    "m90": "a mirror across the lattice",
+}
 # In the paper's order where it has one.
 MEASURES = {
     "fid": Measure("FID", 2, "lower", "Fréchet distance of samples from reals; fewer images make it higher"),
@@ -37,7 +46,7 @@ MEASURES = {
 
 def figures(scores: Mapping[str, Any]) -> dict[str, float]:
     """One number for each measure that the scores hold."""
-    found = {**scores, "symmetry_error": sum(scores["symmetry_error"].values()) / len(_FLIPS)}
+    found = {**scores, "symmetry_error": sum(scores["symmetry_error"].values()) / len(scores["symmetry_error"])}
     if check := scores.get("memorisation"):
         found |= {"novelty": check["ratio"], "too_close": check["close_share"]}
     return {name: found[name] for name in MEASURES if name in found}
@@ -56,8 +65,9 @@ def _measures(scores: Mapping[str, Any]) -> Iterator[tuple[str, str, str, str]]:
         if name != "symmetry_error":
             yield each.label, each.show(value), each.better, each.meaning.format(**scores)
             continue
-        for flip, axis in _FLIPS.items():
-            meaning = f"grey levels changed by the {axis} flip (reals: {scores['real_symmetry_error'][flip]:.2f})"
+        for flip in scores[name]:
+            real = scores["real_symmetry_error"].get(flip)
+            meaning = f"grey levels changed by {_FLIPS[flip]}" + ("" if real is None else f" (reals: {real:.2f})")
             yield f"symmetry {flip}", each.show(scores[name][flip]), each.better, meaning
 
 

@@ -39,7 +39,7 @@ def folders(real: str, fake: str, size: int | None, overrides: Mapping[str, Any]
     config = configs.override(configs.defaults(), {**overrides, "data.source": real})
     size = size or min(map(_side, (real, fake)))
     reals, fakes = (sources.load(source, size, config.data.synthetic_count) for source in (real, fake))
-    return Subject(config, reals, [({}, samples.of_images(fakes.images, fakes.names))])
+    return Subject(config, reals, [({}, samples.of_images(fakes.images, fakes.names, fakes.cell))])
 
 
 def generators(path: Path, step: str | None, overrides: Mapping[str, Any]) -> Subject:
@@ -53,7 +53,7 @@ def generators(path: Path, step: str | None, overrides: Mapping[str, Any]) -> Su
     if not (named or trained_on.get("count")):  # an imported run counts none
         raise UserError(f"{path} does not record its training images; name the real images with --data=DIR.")
     config = configs.validate(configs.override(run.config() if path.is_dir() else first.config, overrides))
-    reals = sources.load(config.data.source, first.size, config.data.synthetic_count)
+    reals = sources.load(config.data.source, first.size, config.data.synthetic_count, configs.enforced_group(config))
     if not named and reals.fingerprint != trained_on["fingerprint"]:
         raise UserError(
             f"{config.data.source} no longer holds the images that {path} was trained on; restore them, or score "

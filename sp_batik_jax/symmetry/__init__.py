@@ -1,8 +1,8 @@
 """Flips and wallpaper groups as pixel permutations: the one definition behind SPE, detection and exact symmetry.
 
 Functions take NumPy or JAX images shaped (..., height, width, channels) and return the same kind. Beside this
-module, `cell` says how an array lies on the page, `detection` finds the group that images have, and `seams` measures
-their joins.
+module, `cell` says how an array lies on the page, `typical` finds a set's cell, `detection` finds the group that images
+have, and `seams` measures their joins.
 
 The twelve square and oblong groups act about the array's middle, which lies between pixels. The five hexagonal groups
 act on a square array in the cell `HEXAGONAL`, about the centre of pixel [0, 0]: a sixth of a turn anticlockwise takes
@@ -161,6 +161,11 @@ def is_hexagonal(operations: Iterable[Operation]) -> bool:
     return any(operation.sixths for operation in operations)
 
 
+def require_one_kind(operations: Group) -> None:
+    if is_hexagonal(operations) and not operations <= GROUPS["p6m"]:
+        raise UserError("This mixes square and hexagonal symmetry, and no tile has both; keep one kind.")
+
+
 def names(operations: Iterable[Operation]) -> list[str]:
     """The operations' names in a fixed order, without the identity."""
     wanted = set(operations)
@@ -177,9 +182,6 @@ def parse_sets(text: str) -> list[list[Operation]]:
             sets.append([OPERATIONS[letter] for letter in word])
         else:
             raise UserError(f"{word!r} is neither flips out of h, v, n and p nor one of {', '.join([*GROUPS][1:])}.")
-    used = {operation for each in sets for operation in each}
-    if is_hexagonal(used) and not used <= GROUPS["p6m"]:
-        raise UserError(f"{text!r} mixes square and hexagonal symmetry, and no tile has both; keep one kind.")
     return sets
 
 

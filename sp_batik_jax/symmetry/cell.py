@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
-from sp_batik_jax.symmetry import OPERATIONS, Operation
+from sp_batik_jax.symmetry import OPERATIONS, Group, Operation, is_hexagonal
 
 KEY = "sp-batik-cell"
 FORMAT = 1
@@ -51,6 +51,18 @@ class Cell(NamedTuple):
     def is_hexagonal(self) -> bool:
         """Whether it is `HEXAGONAL`, turned any way."""
         return self.allows(OPERATIONS["t60"])
+
+    def suited(self, group: Group) -> "Cell":
+        """The nearest cell, turned the same way, on which every operation of the group is exactly rigid."""
+        if self == SQUARE:
+            return HEXAGONAL if is_hexagonal(group) else SQUARE
+        moved = np.array([self.matrix @ operation.matrix[::-1, ::-1] for operation in sorted(group)])
+        lengths = np.mean(moved.mT @ moved, axis=0)
+        if np.allclose(lengths, self.matrix.T @ self.matrix, atol=1e-7):
+            return self
+        shape = np.linalg.cholesky(lengths).T
+        left, _, right = np.linalg.svd(self.matrix @ shape.T)
+        return Cell.of(left @ right @ shape)
 
     def turned(self, degrees: float) -> "Cell":
         """Anticlockwise, as seen on the page."""

@@ -54,7 +54,8 @@ def _say(message: str) -> None:
 
 
 def load_data(config: ConfigDict) -> sources.Dataset:
-    data = sources.load(config.data.source, configs.drawn_size(config), config.data.synthetic_count)
+    size, group = configs.drawn_size(config), configs.enforced_group(config)
+    data = sources.load(config.data.source, size, config.data.synthetic_count, group)
     _say(health.blank_warning(data.images, config.data.source))
     inspection.require_symmetry(data.images, symmetry.group(config.symmetry.exact or "p1"), "config.symmetry.exact")
     inspection.require_symmetry(data.images, {op for each in parts.spe_sets(config) for op in each}, "config.spe.flips")
@@ -65,7 +66,8 @@ def training_tiles(config: ConfigDict, data: sources.Dataset) -> sources.Stack:
     """An ink model's are shrunk sharply. Flat inks can't imitate a blur, and score worse for trying."""
     if data.images.shape[1] == config.model.size:
         return data.images
-    return np.stack([images.shrunk_sharply(tile, config.model.size) for tile in data.images])
+    hexagonal = symmetry.is_hexagonal(configs.enforced_group(config))
+    return np.stack([images.shrunk_sharply(tile, config.model.size, hexagonal) for tile in data.images])
 
 
 def _starting_point(run: Run, config: ConfigDict, gan: state.Gan, own: dict[str, Any]) -> tuple[state.State, float]:
@@ -102,20 +104,25 @@ class _Trainer:
         data = load_data(config)
         tiles = training_tiles(config, data)
         gan = parts.from_config(config, reals=tiles, **own)
-        evaluator = Evaluator(data.images, config.eval, config.pretrained_dir) if config.eval.metrics else None
+        if "data_operations" not in own:
+            gan = gan.replace(data_operations=tuple(filter(data.typical.allows, gan.data_operations)))
+        evaluator = (
+            Evaluator(data.images, config.eval, config.pretrained_dir, cell=data.cell) if config.eval.metrics else None
+        )
         whole, _ = devices.shardings(config.train.batch_size)
         device = f"{whole.num_devices} × {jax.devices()[0].device_kind}, {np.dtype(gan.dtype).name}"
         run.require_same_data(config.data.source, data.fingerprint, len(data.images))
         start, self.seconds = _starting_point(run, config, gan, own)
         retention.carry_over(run, config)
-        run.begin(config, {"fingerprint": data.fingerprint, "count": len(data.images)}, device, parts.names(own))
+        described = {"fingerprint": data.fingerprint, "count": len(data.images), "cell": data.cell._asdict()}
+        run.begin(config, described, device, parts.names(own))
         self.stepper, self.step = Stepper(config, gan, start, tiles), int(start.step)
         _say(f"{run.path}: step {self.step:,}, {len(data.images):,} images, {device}")
-        self.saver = saving.Saver(run, config, gan.generator, evaluator)
+        self.saver = saving.Saver(run, config, gan.generator, evaluator, data.cell)
         # Only now, after every refusal: tensorboardX spends seconds importing torch wherever that is installed.
         from sp_batik_jax.training.monitor import Monitor
 
-        self.monitor = Monitor(run, config, start, data.images)
+        self.monitor = Monitor(run, config, start, data.images, data.cell)
         self.fids = {at: score["fid"] for at, score in run.scores().items() if "fid" in score and at <= self.step}
 
     def on_schedule(self) -> bool:

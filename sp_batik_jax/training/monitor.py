@@ -20,6 +20,7 @@ from sp_batik_jax.gan.state import State
 from sp_batik_jax.metrics import pixels
 from sp_batik_jax.runs import Run
 from sp_batik_jax.sampling import Model, quantise
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 from sp_batik_jax.training import health
 from sp_batik_jax.training.stepper import Report
 
@@ -28,10 +29,14 @@ TILED = 4
 LONGEST_SIDE = 1100  # a full run writes 600 pictures, twice over
 
 
+def _on_page(tiles: health.Tiles, cell: Cell, repeats: int = 1) -> health.Tiles:
+    return np.stack([images.on_page(tile, cell, repeats * len(tile), repeats) for tile in tiles])
+
+
 class Monitor:
     """Writes events itself, because SummaryWriter's thread would die on a full disk and hang the run."""
 
-    def __init__(self, run: Run, config: ConfigDict, state: State, reals: health.Tiles) -> None:
+    def __init__(self, run: Run, config: ConfigDict, state: State, reals: health.Tiles, cell: Cell = SQUARE) -> None:
         self._run, shown = run, health.some_of(reals)
         self._real_signs = health.measure(shown)
         run.tensorboard.mkdir(exist_ok=True)
@@ -45,7 +50,7 @@ class Monitor:
         )
         for tag, body in (("config", json.dumps(config.to_dict(), indent=2)), ("parameters", overview)):
             self._write(step, summary=text(tag, "".join(f"    {line}\n" for line in body.splitlines())))
-        self._sheet(0, "reals", shown[:SAMPLES], 4)
+        self._sheet(0, "reals", _on_page(shown[:SAMPLES], cell), 4)
 
     def _write(self, step: int, **content: Any) -> None:
         self._events.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
@@ -68,13 +73,13 @@ class Monitor:
         """Returns `health.fault`."""
         tiles = model.generate(range(health.JUDGED))
         signs = health.measure(tiles)
-        errors = (score or pixels.summary(np.asarray(pixels.errors(tiles))))["symmetry_error"]
-        exact = symmetry.GROUPS.get(model.group, ())  # under these the error is always zero
-        values = {f"symmetry_error/{flip}": errors[flip] for flip in errors if symmetry.OPERATIONS[flip] not in exact}
+        errors = (score or pixels.summary(np.asarray(pixels.errors(tiles, model.cell)), model.cell))["symmetry_error"]
+        exact = symmetry.names(symmetry.GROUPS.get(model.group, ()))  # under these the error is always zero
+        values = {f"symmetry_error/{flip}": errors[flip] for flip in errors if flip not in exact}
         values |= {"diversity/samples": signs.diversity, "diversity/data": self._real_signs.diversity}
         self.scalars(model.step, values | {f"eval/{name}": score[name] for name in METRICS if score and name in score})
-        self._sheet(model.step, "samples", tiles[:SAMPLES], 4)
-        self._sheet(model.step, "tiled", np.tile(tiles[:TILED], (1, 3, 3, 1)), 2)
+        self._sheet(model.step, "samples", _on_page(tiles[:SAMPLES], model.cell), 4)
+        self._sheet(model.step, "tiled", _on_page(tiles[:TILED], model.cell, 3), 2)
         if report and report.reconstructions:
             rows = quantise(np.array(report.reconstructions, np.float32))
             self._sheet(model.step, "reconstructions", np.concatenate(rows.swapaxes(0, 1)), len(rows))

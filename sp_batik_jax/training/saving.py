@@ -13,6 +13,7 @@ from sp_batik_jax.gan.state import State
 from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.runs import Run
 from sp_batik_jax.sampling import Model
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 from sp_batik_jax.training import calibration, checkpoints
 
 SECONDS = "seconds"  # stored beside the state: the time spent in steps so far
@@ -30,8 +31,16 @@ def diverged(run: Run, step: int) -> Diverged:
 class Saver:
     """Writes whichever of a step's checkpoint, generator and score the run lacks, and never replaces one."""
 
-    def __init__(self, run: Run, config: ConfigDict, generator: Generator, evaluator: Evaluator | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        config: ConfigDict,
+        generator: Generator,
+        evaluator: Evaluator | None = None,
+        cell: Cell = SQUARE,
+    ) -> None:
         self._run, self._config, self._generator, self._evaluator = run, config, generator, evaluator
+        self._cell = cell
         self._writing: checkpoints.Writing | None = None
 
     def _snapshot(self, state: State) -> model_file.Snapshot:
@@ -42,7 +51,7 @@ class Saver:
         # Every EMA weight has a part in these, and the losses have vouched for the rest of the state.
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((snapshot.singulars, snapshot.batch_stats))):
             raise diverged(self._run, step)
-        return snapshot
+        return snapshot._replace(cell=self._cell)
 
     def save(self, state: State, seconds: float, scored: bool = True) -> tuple[Model, dict[str, Any] | None]:
         self.wait()
