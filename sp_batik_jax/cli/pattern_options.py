@@ -107,5 +107,5 @@ def report_tiles(paths: Sequence[Path]) -> None:
 def warn_of_seam(tile: Any, layout: str) -> None:
     from sp_batik_jax.patterns import layouts
 
-    if warning := layouts.seam_warning(tile.pixels, layout):
+    if warning := layouts.seam_warning(tile.pixels, layout, tile.cell):
         print(f"warning: {warning}", file=sys.stderr)

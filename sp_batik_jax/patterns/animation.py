@@ -7,9 +7,10 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 from scipy.interpolate import CubicSpline
 
-from sp_batik_jax import files
+from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import designs, explore, recipes, tiles
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 # Encoders hold every frame in memory: this is 1,000 frames of 512 px.
 MAX_PIXELS = 1000 * 512**2
@@ -25,6 +26,12 @@ def path_through(model: Any, stops: Sequence[designs.Design], frames: int) -> li
     spline = CubicSpline(np.linspace(0, 1, len(stops) + 1), np.vstack([corners, corners[:1]]), bc_type="periodic")
     # One noise for the whole loop, or it would flicker.
     return [(designs.mix(np.stack(latents), weights), noise_seeds[0]) for weights in spline(np.arange(frames) / frames)]
+
+
+def _frame(tile: images.Artwork, cell: Cell, repeats: int) -> Image.Image:
+    if cell == SQUARE:
+        return Image.fromarray(np.tile(tile, (repeats, repeats, 1)))
+    return Image.fromarray(images.on_page(tile, cell, repeats * len(tile), repeats))
 
 
 def write(
@@ -52,7 +59,7 @@ def write(
     files.refuse_existing(path, overwrite)
     drawn = explore.render(model, path_through(model, route, frames), frames)
     # Inks that look alike stay apart here, since they would jump as they merged.
-    first, *rest = (Image.fromarray(np.tile(explore.picture(each, side), (repeats, repeats, 1))) for each in drawn)
+    first, *rest = (_frame(explore.picture(each, side, model.cell), model.cell, repeats) for each in drawn)
     text = PngImagePlugin.PngInfo()
     text.add_text(recipes.KEY, recipe.text())
     # Pillow goes by the suffix, and each format takes the options that it knows.

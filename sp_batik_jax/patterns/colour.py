@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 import numpy as np
+from jaxtyping import Bool
 
 from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.errors import UserError, require_range
@@ -31,6 +32,7 @@ def _enlargement(pixels: images.Artwork) -> int:
 
 
 def _fitted(picture: images.Artwork, colours: int, group: str) -> Flat:
+    """As many inks as the picture bears, up to `colours`, and never fewer than a lower limit would give."""
     if max(picture.shape) > MAX_SIDE:
         raise UserError(f"Can't flatten a tile over {MAX_SIDE:,} px a side; shrink it, and let `repeat` enlarge it.")
     operations = _operations(group, picture.shape) if group else detection.near(picture)
@@ -41,7 +43,21 @@ def _fitted(picture: images.Artwork, colours: int, group: str) -> Flat:
         raise UserError(_NOTHING)
     edges, solid = fields.edges_of(pixels), pixels[..., :3]
     solid[:] = flatten.without_grain(solid, edges)
-    inks = flatten.find_inks(pixels, colours)
+    best, count = None, 0
+    # Clustering into more colours can leave fewer, so lower limits are tried while they might do better.
+    for limit in range(colours, 1, -1):
+        if limit > count and len(inks := flatten.solid_inks(pixels, limit)) > count:
+            tried = _in_inks(pixels, inks, bare, edges, operations)
+            if best is None or len(fields.inks(tried)[0]) > count:
+                best, count = tried, len(fields.inks(tried)[0])
+    assert best is not None
+    return best
+
+
+def _in_inks(
+    pixels: images.Artwork, inks: palettes.Inks, bare: Bool[np.ndarray, "_ _"], edges: str, operations: symmetry.Group
+) -> Flat:
+    solid = pixels[..., :3]
     labels, palette = flatten.assign(solid, inks), fields.colour_table(inks, pixels.shape[2])
     if labels.size * len(palette) > fields.MAX_SAMPLES:
         labels[bare] = len(inks)
@@ -62,6 +78,8 @@ def reduce(tile: Tile, colours: int = COLOURS, group: str = "", keep_size: bool 
     Unless `keep_size`, a small picture comes back up to four times as large. A tile that has fields keeps its curves.
     """
     require_range("count of colours", colours, 2, palettes.MAX_INKS)
+    if group and symmetry.is_hexagonal(symmetry.group(group)) and not tile.cell.is_hexagonal:
+        raise UserError(f"{group} needs a tile with a hexagonal cell; cut one with `prepare`, or try a group like p4m.")
     if tile.flat and len(fields.inks(tile.flat)[0]) <= colours and not group:
         return tile
     recipe, (height, width) = tile.recipe.then("reduce", colours=colours, group=group, keep_size=keep_size), tile.shape
@@ -75,7 +93,7 @@ def reduce(tile: Tile, colours: int = COLOURS, group: str = "", keep_size: bool 
         raise UserError(_NOTHING)
     fitted = fields.merged(fitted, colours) if tile.fields else fitted
     factor = 1 if keep_size or tile.flat or isinstance(fitted, fields.Painted) else _enlargement(tile.pixels)
-    return tiles.from_flat(fitted, (factor * height, factor * width), recipe)
+    return tiles.from_flat(fitted, (factor * height, factor * width), recipe, tile.cell)
 
 
 def flat_of(tile: Tile) -> Flat:
@@ -105,7 +123,7 @@ def recolour(tile: Tile, palette: str, in_order: bool = False) -> Tile:
     # The recipe lists the colours themselves, so it outlives any change to a named palette.
     recipe = tile.recipe.then("recolour", palette=",".join(palettes.hexes(new)), in_order=True)
     chosen = new[np.linspace(0, len(new) - 1, len(old)).round().astype(int)]
-    return tiles.from_flat(fields.recoloured(flat_of(tile), chosen), tile.shape, recipe)
+    return tiles.from_flat(fields.recoloured(flat_of(tile), chosen), tile.shape, recipe, tile.cell)
 
 
 def apply(
@@ -129,10 +147,16 @@ def flattened(tile: Tile, keep_size: bool = False) -> Tile:
     return tile if tile.flat else reduce(tile, keep_size=keep_size)
 
 
+def matched(tile: Tile, other: Tile) -> Tile:
+    """The tile in the inks of another, which is flat, dark for dark. A border so made needs no screens of its own."""
+    inks = fields.inks(flat_of(other))[0]
+    return apply(tile, palette=",".join(palettes.hexes(inks) * (2 if len(inks) == 1 else 1)))
+
+
 def separation(tile: Tile, ink: int) -> Tile:
     """Black where the tile's `ink`th darkest colour prints, and white elsewhere."""
     film = np.where(inks_of(tile)[1] == ink, np.uint8(0), np.uint8(255))
-    return Tile(np.dstack([film] * 3), tile.recipe.then("separate", ink=ink))
+    return Tile(np.dstack([film] * 3), tile.recipe.then("separate", ink=ink), None, tile.cell)
 
 
 def write(tile: Tile, path: tiles.FilePath, separations: bool = False, overwrite: bool = False) -> list[Path]:

@@ -15,6 +15,7 @@ from sp_batik_jax.flat import Flat
 from sp_batik_jax.patterns import designs, fields, recipes, resampling, tiles
 from sp_batik_jax.patterns.designs import Design
 from sp_batik_jax.patterns.tiles import FilePath, Tile
+from sp_batik_jax.symmetry.cell import Cell
 
 MAX_COUNT = 1000
 INK_SIDE = 512
@@ -40,8 +41,12 @@ def render(model: Any, points: Iterable[tuple[designs.Latent, int]], count: int)
         yield from model.flats(np.stack(latents)) if model.inks else model.render(np.stack(latents), noise_seeds)
 
 
-def picture(drawn: images.Artwork | Flat, pixels: int) -> images.Artwork:
-    return drawn.pixels(pixels) if isinstance(drawn, Flat) else resampling.smooth(drawn, "block", (pixels, pixels))
+def picture(drawn: images.Artwork | Flat, pixels: int, cell: Cell) -> images.Artwork:
+    if isinstance(drawn, Flat):
+        return drawn.pixels(pixels)
+    if cell.is_hexagonal and pixels != len(drawn):
+        return images.shrunk_sharply(drawn, pixels, hexagonal=True)
+    return resampling.smooth(drawn, "block", (pixels, pixels))
 
 
 def resize(tile: Tile, pixels: int | None) -> Tile:
@@ -49,7 +54,8 @@ def resize(tile: Tile, pixels: int | None) -> Tile:
     if pixels is None or pixels == len(tile.pixels):
         return tile
     require_range("count of pixels", pixels, 2, tiles.MAX_SIDE)
-    return Tile(picture(tile.fields or tile.pixels, pixels), tile.recipe.then("resize", pixels=pixels), tile.fields)
+    resized = picture(tile.fields or tile.pixels, pixels, tile.cell)
+    return Tile(resized, tile.recipe.then("resize", pixels=pixels), tile.fields, tile.cell)
 
 
 def draw(model: Any, wanted: Sequence[Design], pixels: int | None = None) -> Iterator[Tile]:
@@ -57,9 +63,9 @@ def draw(model: Any, wanted: Sequence[Design], pixels: int | None = None) -> Ite
     for design, each in zip(wanted, drawn, strict=True):
         recipe = recipes.start(model, "draw", design=design)
         if isinstance(each, Flat):
-            yield resize(tiles.from_flat(fields.printable(each), (INK_SIDE, INK_SIDE), recipe), pixels)
+            yield resize(tiles.from_flat(fields.printable(each), (INK_SIDE, INK_SIDE), recipe, model.cell), pixels)
         else:
-            yield resize(Tile(each, recipe), pixels)
+            yield resize(Tile(each, recipe, None, model.cell), pixels)
 
 
 def variations(

@@ -25,6 +25,9 @@ _EDGE = 0.04
 # A colour is a mixture of two inks if it lies this near the line between them, as a share of its length.
 _MIXTURE = 0.15
 _MOSTLY_FRINGE = 0.7
+# Fringes are counted in this many patches each way, of this side.
+_PATCHES = 8
+_PATCH = 32
 # Opacity up to this is nothing, and a change of opacity within this many pixels of the cloth is an edge.
 _TRACE = 25
 _SOFT_EDGE = 5
@@ -169,18 +172,35 @@ def _tidy(labels: Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> Lab
     return tidied
 
 
-def assign(pixels: images.Picture, inks: palettes.Inks) -> Labels:
-    """Each pixel's ink. One found mostly in fringes is left out: it is two others blurred, not worth a screen."""
+def _assigned(pixels: images.Picture, inks: palettes.Inks) -> tuple[Labels, Labels]:
+    """Each pixel's nearest ink, and its ink once fringes are tidied."""
     lab, centres = palettes.oklab(pixels.reshape(-1, 3)), palettes.oklab(inks)
-    usable = 2 ** len(inks) - 1
-    while True:
-        nearest = _nearest(lab, centres, np.full(len(lab), usable, np.uint32)).reshape(pixels.shape[:2])
-        labels = _tidy(nearest, lab.reshape(pixels.shape), centres)
+    nearest = _nearest(lab, centres, np.full(len(lab), 2 ** len(inks) - 1, np.uint32)).reshape(pixels.shape[:2])
+    return nearest, _tidy(nearest, lab.reshape(pixels.shape), centres)
+
+
+def assign(pixels: images.Picture, inks: palettes.Inks) -> Labels:
+    return _assigned(pixels, inks)[1]
+
+
+def solid_inks(pixels: images.Artwork, count: int) -> palettes.Inks:
+    """Up to `count` inks. One found mostly in fringes is left out: it is two others blurred, not worth a screen."""
+    inks = find_inks(pixels, count)
+    rows, columns = (
+        (np.linspace(0, side - _PATCH, _PATCHES).astype(int)[:, None] + np.arange(_PATCH)).ravel()
+        if side > _PATCHES * _PATCH
+        else np.arange(side)
+        for side in pixels.shape[:2]
+    )
+    patches = pixels[rows][:, columns, :3]
+    while len(inks) > 2:
+        nearest, labels = _assigned(patches, inks)
         fringe = np.bincount(nearest[nearest != labels], minlength=len(inks))
         shares = fringe / np.maximum(np.bincount(nearest.ravel(), minlength=len(inks)), 1)
-        if shares.max() <= _MOSTLY_FRINGE or usable.bit_count() <= 2:
-            return labels
-        usable -= 1 << int(shares.argmax())
+        if shares.max() <= _MOSTLY_FRINGE:
+            break
+        inks = np.delete(inks, shares.argmax(), axis=0)
+    return inks
 
 
 def covers(labels: Labels, pixels: images.Picture, inks: palettes.Inks, edges: str) -> Planes:

@@ -19,6 +19,7 @@ _A_SIDES = (118.9, 84.1, 59.4, 42.0, 29.7, 21.0, 14.8, 10.5)
 _PAPER = {f"a{number}": (_A_SIDES[number + 1], _A_SIDES[number]) for number in range(7)}
 _PAPER |= {"letter": (21.59, 27.94), "legal": (21.59, 35.56), "tabloid": (27.94, 43.18)}
 _LENGTH = re.compile(rf"(\d{{1,9}}(?: \d{{3}})?(?:\.\d+|,\d\d?)?|\.\d+)\s*({'|'.join(_UNITS)})?")
+_FRACTION = re.compile(r"(?<![\d.,/])(?:(\d{1,4})[ -])?(\d\d?)/(2|4|8|16|32|64)(?= *(?:in|yd))")
 # The mark in 1,100 or 1.100 may be for thousands or for decimals. In metres or inches, a point can only be the latter.
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}\.\d{3}")
 # A side with no unit of its own was probably meant in another if it is wider than any loom, or a sliver.
@@ -35,6 +36,7 @@ def _centimetres(text: str) -> list[float]:
     plain = text.lower()
     for short, spellings in _SPELLINGS.items():
         plain = re.sub(spellings, short, plain)
+    plain = _FRACTION.sub(lambda found: f"{int(found[1] or 0) + int(found[2]) / int(found[3]):f}", plain)
     parts = [_LENGTH.fullmatch(part.strip()) for part in plain.split("x")]
     found = [part.groups() for part in parts if part]
     if len(found) < len(parts):
@@ -59,6 +61,15 @@ def length(text: str) -> float:
     if len(values) != 1:
         raise UserError(f"Can't read the length {text!r}; write one above zero in {', '.join(_UNITS)}, as in 8cm.")
     return values[0]
+
+
+def allowance(text: str) -> float:
+    """Centimetres in a small length such as "0.2mm", which may be zero or left empty. It needs its unit."""
+    if re.fullmatch(r"\s*([0.,]+\s*[a-z\"]*)?\s*", text.lower()):
+        return 0.0
+    if re.fullmatch(r"[\d\s.,]+", text):
+        raise UserError(f"Is {text!r} in millimetres? Give its unit, as in {text.strip()}mm.")
+    return length(text)
 
 
 def size(text: str) -> tuple[float, float]:

@@ -9,6 +9,7 @@ from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import animation, colour, explore, lengths, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.tiles import FilePath, Tile
+from sp_batik_jax.symmetry.cell import Cell
 
 _TILE_STEPS = {
     "resize": explore.resize,
@@ -71,7 +72,8 @@ def _first_tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> 
             tile = explore.sheet(model, list(explore.draw(model, first["designs"])), first["columns"])
         else:
             (tile,) = explore.draw(model, [first["design"]])
-    return Tile(tile.pixels, dataclasses.replace(recipe, steps=(first,), pixels=""), tile.fields)
+    cell = Cell.parse(first["cell"]) if "cell" in first else tile.cell
+    return Tile(tile.pixels, dataclasses.replace(recipe, steps=(first,), pixels=""), tile.fields, cell)
 
 
 def _follow(recipe: recipes.Recipe, file: Path, out: Path, source: FilePath | None, overwrite: bool) -> Tile | None:

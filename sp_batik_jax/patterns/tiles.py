@@ -1,4 +1,4 @@
-"""A tile: its pixels, their recipe and any fields they were drawn from. Where it is transparent, the cloth is bare."""
+"""A tile: its pixels, their recipe, its cell and any fields. Where it is transparent, the cloth is bare."""
 
 import contextlib
 import dataclasses
@@ -13,9 +13,13 @@ from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat
 from sp_batik_jax.patterns import designs, field_file, fields, layouts, recipes, resampling
+from sp_batik_jax.symmetry import cell as cells
+from sp_batik_jax.symmetry import detection
+from sp_batik_jax.symmetry.cell import Cell
 
 FilePath = str | os.PathLike
 MAX_SIDE = 8192
+_UPRIGHT = Cell()
 
 
 def digest(pixels: images.Artwork) -> str:
@@ -30,6 +34,12 @@ class Tile:
     recipe: recipes.Recipe
     # What the pixels were rendered from, if that says more than they do.
     fields: Flat | None = None
+    # How the array lies on the page. Left out, it is the upright rectangle of the pixels.
+    cell: Cell = _UPRIGHT
+
+    def __post_init__(self) -> None:
+        if self.cell is _UPRIGHT:
+            object.__setattr__(self, "cell", Cell.upright(*self.shape))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -45,16 +55,29 @@ class Tile:
         """What to print, unless the tile is shaded."""
         return self.fields or fields.painted(self.pixels)
 
+    @functools.cached_property
+    def _is_threefold(self) -> bool:
+        if self.flat:
+            return detection.is_threefold(self.flat.fields)
+        return self.cell.is_hexagonal and self.pixels.shape == (len(self.pixels), len(self.pixels), 3)
+
+    def is_hexagonal_in(self, layout: str) -> bool:
+        """Whether at any square size its first pixel is centred on the cell's corner, as hexagonal groups need."""
+        return layout == "block" and self._is_threefold
+
     def at(self, shape: tuple[int, int], layout: str = "block") -> images.Artwork:
         """The tile at (height, width), as it is among its neighbours in the layout."""
         if self.flat:
             return self.flat.pixels(shape, layouts.cells(layout))
+        if shape[0] == shape[1] != len(self.pixels) and self.is_hexagonal_in(layout):
+            return images.shrunk_sharply(self.pixels, shape[0], hexagonal=True)
         return resampling.smooth(self.pixels, layout, shape)
 
     def png(self) -> bytes:
         stamped = dataclasses.replace(self.recipe, pixels=digest(self.pixels))
         chunks = {field_file.CHUNK: field_file.encode(self.fields)} if self.fields else {}
-        return images.encode_png(self.pixels, {recipes.KEY: stamped.text()}, chunks)
+        cell = {} if self.cell == Cell.upright(*self.shape) else {cells.KEY: self.cell.text()}
+        return images.encode_png(self.pixels, {recipes.KEY: stamped.text()} | cell, chunks)
 
     def save(self, path: FilePath, overwrite: bool = False) -> None:
         files.write_new({require_suffix(path, ".png"): self.png()}, overwrite)
@@ -74,17 +97,19 @@ def _require_size(name: str, height: int, width: int) -> None:
         raise UserError(f"{name} is {width}×{height} px; give one repeat, from 2 to {MAX_SIDE:,} px a side.")
 
 
-def from_pixels(pixels: images.Artwork, name: str = "") -> Tile:
+def from_pixels(pixels: images.Artwork, name: str = "", cell: Cell | None = None) -> Tile:
     """A tile that no model drew. Its recipe can only name it."""
     _require_size(name or "The tile", *pixels.shape[:2])
     pixels = images.tidied(pixels)
     if pixels.shape[2] == 4 and not pixels[..., 3].any():
         raise UserError(f"{name or 'The tile'} is wholly transparent; export it again with its motif showing.")
-    return Tile(pixels, recipes.Recipe(()).then("read", path=name, pixels=digest(pixels)))
+    recorded = {"cell": cell.text()} if cell else {}
+    recipe = recipes.Recipe(()).then("read", path=name, pixels=digest(pixels), **recorded)
+    return Tile(pixels, recipe, None, cell or _UPRIGHT)
 
 
-def from_flat(flat: Flat, shape: tuple[int, int], recipe: recipes.Recipe) -> Tile:
-    return Tile(images.tidied(flat.pixels(shape)), recipe, None if isinstance(flat, fields.Painted) else flat)
+def from_flat(flat: Flat, shape: tuple[int, int], recipe: recipes.Recipe, cell: Cell = _UPRIGHT) -> Tile:
+    return Tile(images.tidied(flat.pixels(shape)), recipe, None if isinstance(flat, fields.Painted) else flat, cell)
 
 
 def read(path: FilePath) -> Tile:
@@ -92,13 +117,13 @@ def read(path: FilePath) -> Tile:
     path = files.expanded(path)
     with images.opened(path) as header:
         _require_size(str(path), header.height, header.width)
-    plain = from_pixels(images.decode(path), recipes.portable(path))
+    plain = from_pixels(images.decode(path), recipes.portable(path), images.cell_of(path))
     recipe = recipes.read(path)
     if recipe and recipe.pixels == plain.recipe.steps[0]["pixels"]:
         stored = field_file.read(path)
         if stored and not np.array_equal(images.tidied(stored.pixels(plain.shape)), plain.pixels):
             return plain
-        return Tile(plain.pixels, recipe.without_folders(), stored)
+        return Tile(plain.pixels, recipe.without_folders(), stored, plain.cell)
     return plain
 
 

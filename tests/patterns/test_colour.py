@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.patterns import colour, palettes, tiles
+from sp_batik_jax.patterns import colour, flatten, palettes, tiles
 from sp_batik_jax.symmetry import detection
 
 INKS = np.array([[20, 20, 60], [130, 125, 150], [250, 240, 230]], np.uint8)
@@ -71,6 +71,23 @@ def test_palettes_follow_lightness_unless_kept_in_order():
         pixels = colour.apply(flat, palette="WHITE, #000080 f00", in_order=in_order).pixels
         assert palettes.hexes(pixels.reshape(-1, 3)) == expected.split()
     assert colours_in(colour.recolour(flat, "indigo")) == ["#0e1b3d", "#4f7cac", "#f4f1e6"]
+
+
+def test_allowing_more_inks_never_gives_fewer():
+    picture = tiles.from_pixels(images.resize(synthetic.tile(0, 32), 48))
+    assert len(flatten.solid_inks(picture.pixels, 5)) < len(flatten.solid_inks(picture.pixels, 4))
+    counts = [len(colours_in(colour.reduce(picture, n, keep_size=True))) for n in range(2, 9)]
+    assert counts == sorted(counts) and all(count <= n for n, count in enumerate(counts, 2))
+
+
+@pytest.mark.parametrize("painted", [False, True])
+def test_changing_one_ink_changes_only_that_ink(ink_tile, painted):
+    before = tiles.from_pixels(ink_tile("p1").pixels) if painted else ink_tile("p1")
+    inks = colours_in(before)
+    after = colour.recolour(before, ",".join(["#ffff00", *inks[1:]]), in_order=True)  # from darkest to near lightest
+    old, new = before.at((300, 300)), after.at((300, 300))
+    changed = (old == list(bytes.fromhex(inks[0][1:]))).all(axis=2)
+    assert changed.any() and (new[changed] == (255, 255, 0)).all() and np.array_equal(old[~changed], new[~changed])
 
 
 def test_a_plain_tile_stays_plain():

@@ -38,9 +38,34 @@ def test_unclear_sizes_are_refused(text):
         lengths.size(text)
 
 
-@pytest.mark.parametrize(("text", "expected"), [("2 yards", 182.88), ('1.125"', 2.8575), ("0.125cm", 0.125), ("8", 8)])
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("2 yards", 182.88),
+        ('1.125"', 2.8575),
+        ("0.125cm", 0.125),
+        ("8", 8),
+        ("1,5 m", 150),
+        ('36"', 91.44),
+        ("900mm", 90),
+        ("1/8in", 0.3175),
+        ('1 1/2"', 3.81),
+    ],
+)
 def test_lengths(text, expected):
     assert lengths.length(text) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("text", ["90x90", "90 90", "1,500 m", "1/0in", "900"])
+def test_unclear_lengths_are_refused(text):
+    with pytest.raises(UserError):
+        lengths.length(text)
+
+
+def test_an_allowance_may_be_nothing_but_needs_its_unit():
+    assert [lengths.allowance(text) for text in ("", "0", "0.0 mm", "0,5mm")] == [0, 0, 0, 0.05]
+    with pytest.raises(UserError, match=r"as in 0\.5mm"):
+        lengths.allowance("0.5")
 
 
 @pytest.mark.parametrize(
