@@ -119,13 +119,14 @@ class Flat:
         self, shape: tuple[int, int], cells: Cells, rows: range, columns: range
     ) -> Iterator[tuple[tuple[slice, slice], Patch, int]]:
         """For each patch of a rectangle of cloth whose tiles are `shape`: its place, and how many splines it sums."""
-        axes = []
+        axes, hexagonal = [], shape[0] == shape[1] and cells == BLOCK and self._is_threefold
+        most = _PATCH >> hexagonal  # turned, a patch is twice as long
         for source, target, span in zip(self.fields.shape[:2], shape, (rows, columns), strict=True):
-            step = max(1, min(_PATCH, _PATCH * target // source))
+            step = max(1, min(most, most * target // source))
             bounds = itertools.pairwise([*span[::step], span.stop])
             axes.append([(slice(a - span.start, b - span.start), range(a, b)) for a, b in bounds])
         for (ys, down), (xs, across) in itertools.product(*axes):
-            if shape[0] == shape[1] and cells == BLOCK and self._is_threefold:
+            if hexagonal:
                 yield (ys, xs), self._hexagonal_spline(shape, down, across), len(_THIRDS)
             else:
                 yield (ys, xs), self._spline(shape, cells, down, across, False), 1

@@ -8,7 +8,7 @@ from sp_batik_jax.errors import UserError
 
 OPERATIONS = symmetry.OPERATIONS
 NOISE = np.random.default_rng(0).random((2, 16, 16, 3), np.float32)
-# From the International Tables: (operations per square repeat, highest rotation, has a mirror).
+# From the International Tables: (operations per repeat, highest rotation, has a mirror).
 SIGNATURES = {
     "p1": (1, 1, False),
     "p2": (2, 2, False),
@@ -22,6 +22,11 @@ SIGNATURES = {
     "p4": (4, 4, False),
     "p4m": (8, 4, True),
     "p4g": (8, 4, True),
+    "p3": (3, 3, False),
+    "p3m1": (6, 3, True),
+    "p31m": (6, 3, True),
+    "p6": (6, 6, False),
+    "p6m": (12, 6, True),
 }
 
 
@@ -31,16 +36,24 @@ def test_the_papers_flips():
     assert found == {"h": [[2, 1], [4, 3]], "v": [[3, 4], [1, 2]], "n": [[1, 3], [2, 4]], "p": [[4, 2], [3, 1]]}
 
 
-def test_composing_equals_applying_in_turn():
-    for a, b in itertools.product(OPERATIONS.values(), repeat=2):
+@pytest.mark.parametrize("kind", [symmetry.SQUARE_OPERATIONS, symmetry.HEXAGONAL_OPERATIONS])
+def test_composing_equals_applying_in_turn(kind):
+    for a, b in itertools.product(kind.values(), repeat=2):
         np.testing.assert_array_equal(a.then(b)(NOISE), b(a(NOISE)))
+        np.testing.assert_array_equal(a.then(b).matrix, b.matrix @ a.matrix)
+
+
+def test_only_p3m1_has_a_mirror_through_every_threefold_centre():
+    for name, on_mirrors in (("p3m1", 3), ("p31m", 1)):
+        mirrors = [op.permutation(12) for op in symmetry.group(name) if op.transpose]
+        assert sum(any(each[y, x] == 12 * y + x for each in mirrors) for y, x in ((0, 0), (4, 8), (8, 4))) == on_mirrors
 
 
 @pytest.mark.parametrize("name", SIGNATURES)
 def test_groups_are_the_wallpaper_groups(name):
     members = symmetry.group(name)
-    rotations = {op[:3] for op in members if not op.transpose ^ op.flip_y ^ op.flip_x}
-    reversing = [op for op in members if op.transpose ^ op.flip_y ^ op.flip_x]
+    rotations = {op.matrix.tobytes() for op in members if np.linalg.det(op.matrix) > 0}
+    reversing = [op for op in members if np.linalg.det(op.matrix) < 0]
     # A mirror leaves a line of pixels in place or swaps neighbours; a glide moves every pixel far.
     y, x = np.indices((16, 16))
     moves = [np.stack(divmod(op.permutation(16), 16)) - (y, x) for op in reversing]
@@ -69,7 +82,8 @@ def test_symmetrising_tears_nothing(name):
     tile = symmetry.unfold(symmetry.symmetrise(symmetry.window(smooth, name), name), name)
 
     def largest_step(image):
-        return max(np.abs(image - np.roll(image, 1, axis)).max() for axis in (0, 1))
+        steps = [(0, 1), (1, 0)] + [(1, 1)] * symmetry.is_hexagonal(symmetry.group(name))
+        return max(np.abs(image - np.roll(image, step, (0, 1))).max() for step in steps)
 
     assert largest_step(tile) <= largest_step(smooth) + 1e-9
 

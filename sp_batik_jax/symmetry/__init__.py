@@ -202,6 +202,13 @@ def representatives(name: str, size: int) -> Int[np.ndarray, "size size"]:
     return first % size * size + first // size
 
 
+@functools.cache
+def _orbits(name: str, size: int) -> tuple[Int[np.ndarray, "operations orbits"], Int[np.ndarray, "size size"]]:
+    """The flat indices of each orbit's pixels, and each pixel's orbit."""
+    firsts, orbit = np.unique(representatives(name, size), return_inverse=True)
+    return np.stack([op.permutation(size).ravel()[firsts] for op in sorted(group(name))]), orbit.reshape(size, size)
+
+
 def copy_exact(images: Images, name: str) -> Images:
     """Gives every orbit one value, so the symmetry holds to the last bit. Continuous only across mirrors."""
     *batch, size, _, channels = images.shape
@@ -251,4 +258,8 @@ def symmetrise(windows: Images, name: str) -> Images:
     if name == "p4m":  # a select, whose gradient is far cheaper than a gather's
         xp = windows.__array_namespace__()
         return xp.where(np.tri(windows.shape[-2], dtype=bool)[..., None], windows, OPERATIONS["n"](windows))
+    if is_hexagonal(members):  # the same as below, but reading each pixel once and not up to twelve times
+        *batch, size, _, channels = windows.shape
+        pixels, orbit = _orbits(name, size)
+        return windows.reshape(*batch, size * size, channels)[..., pixels, :].mean(axis=-3)[..., orbit, :]
     return window(copy_exact(average(unfold(windows, name), members), name), name)

@@ -64,7 +64,7 @@ class Cell(NamedTuple):
         left, _, right = np.linalg.svd(self.matrix @ shape.T)
         return Cell.of(left @ right @ shape)
 
-    def turned(self, degrees: float) -> "Cell":
+    def turned(self, degrees: float | int) -> "Cell":
         """Anticlockwise, as seen on the page."""
         cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
         return Cell.of(np.array([[cos, sin], [-sin, cos]]) @ self.matrix)

@@ -3,6 +3,8 @@ import pytest
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import duplicates, inspection, sources, synthetic
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.symmetry import detection
 
 
 @pytest.mark.parametrize("size", [32, 50, 256])
@@ -10,6 +12,24 @@ def test_tiles_are_exactly_p4m(size):
     tiles = sources.load("synthetic", size, 22).images
     for operation in symmetry.GROUPS["p4m"]:
         np.testing.assert_array_equal(operation(tiles), tiles)
+
+
+@pytest.mark.parametrize("collection", ["parang", "sixfold"])
+def test_the_other_sets_have_their_group_and_cell_at_every_size_and_as_files(collection):
+    group, cell, _ = synthetic.COLLECTIONS[collection]
+    small, large = (sources.load(f"synthetic:{collection}", size, 10) for size in (64, 256))
+    assert small.cell == cell
+    for tile, larger in zip(small.images, large.images, strict=True):
+        assert detection.name(detection.exact(tile)) == group and tile.std() > 25
+        assert symmetry.difference(images.resize(larger, 64, wrap=True), tile) < 16
+    with sources.entries(f"synthetic:{collection}", 10) as found:
+        np.testing.assert_array_equal(images.read(found[3].fetch()), large.images[3])
+        np.testing.assert_allclose(images.cell_of(found[3].fetch()).matrix, cell.matrix, atol=1e-8)
+
+
+def test_an_unknown_set_is_refused():
+    with pytest.raises(UserError, match="choose one of synthetic, synthetic:sixfold, synthetic:parang"):
+        sources.load("synthetic:kawung", 32)
 
 
 def test_a_design_is_the_same_at_every_size_and_changes_with_the_seed():

@@ -47,6 +47,6 @@ def test_draws_cover_diffaugs_ranges():
 
 def test_each_tile_gets_its_own_operation():
     operations = [symmetry.IDENTITY, *symmetry.OPERATIONS.values()]
-    tiles = np.random.default_rng(0).integers(0, 256, (32, 8, 8, 3), np.uint8)
-    found = augment.transform_each(jnp.asarray(tiles), operations, jnp.arange(32))
+    tiles = np.random.default_rng(0).integers(0, 256, (len(operations), 8, 8, 3), np.uint8)
+    found = augment.transform_each(jnp.asarray(tiles), operations, jnp.arange(len(tiles)))
     np.testing.assert_array_equal(found, [op(tile) for op, tile in zip(operations, tiles, strict=True)])

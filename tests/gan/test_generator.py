@@ -56,7 +56,7 @@ def test_mirror_groups_draw_only_their_window(group):
     assert big.shape[1] << halves[0] == big.shape[2] << halves[1]
 
 
-@pytest.mark.parametrize("group", ["pmg", "p4g", "p4m"])
+@pytest.mark.parametrize("group", ["pmg", "p4g", "p4m", "p6m"])
 def test_outputs_are_exactly_symmetric(group):
     generator = toy(group)
     weights, z, noise = random_inputs(generator)

@@ -11,7 +11,7 @@ from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.sampling import quantise
 
 
-@pytest.mark.parametrize("group", ["p4m", "pm", "pmg_turned", "p2"])
+@pytest.mark.parametrize("group", ["p4m", "pm", "pmg_turned", "p2", "p3"])
 def test_training_sees_what_is_drawn_however_weak_the_fields(group):
     random = np.random.default_rng(0)
     whole = ndimage.gaussian_filter(random.standard_normal((1, 64, 64, 4), np.float32), (0, 3, 3, 0), mode="wrap")

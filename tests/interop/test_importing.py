@@ -60,7 +60,7 @@ def test_a_full_checkpoint_gives_its_ema(imported, release):
 def test_a_plain_checkpoint_in_each_form(release, tmp_path, zipped, state_of):
     _, g, d = release
     torch.save({"g": state_of(g), "d": state_of(d)}, tmp_path / "5000.pth", _use_new_zipfile_serialization=zipped)
-    config, g_entries, d_entries = importing.read(tmp_path / "5000.pth")
+    config, g_entries, d_entries, _ = importing.read(tmp_path / "5000.pth")
     assert TOY.items() <= configs.flatten(config).items()
     assert_holds(g_entries, g)
     assert_holds(d_entries, d)
@@ -69,7 +69,7 @@ def test_a_plain_checkpoint_in_each_form(release, tmp_path, zipped, state_of):
 @pytest.mark.parametrize("size", [256, 512, 1024])
 def test_the_size_is_inferred(tmp_path, size):
     torch.save({"g": networks.Generator(size, 8, 1 / 64).half().state_dict()}, tmp_path / "g.pth")
-    config, _, d = importing.read(tmp_path / "g.pth")
+    config, _, d, _ = importing.read(tmp_path / "g.pth")
     assert (config.model.size, config.model.g_width, d) == (size, 1 / 64, None)
 
 
@@ -124,7 +124,7 @@ def test_a_released_export_with_attention_survives_a_new_field_and_the_round_tri
     released = Path(__file__).parent / "released" / "eattn8.pth"  # by the first release's `export`
     assert "--config.attention.heads=2" in cli("import-torch", released, f"--out={tmp_path / 'run'}")
     cli("export", tmp_path / "run", f"--out={tmp_path / 'again.pth'}")
-    config, entries, _ = importing.read(tmp_path / "again.pth")
+    config, entries, *_ = importing.read(tmp_path / "again.pth")
     assert (config.attention.kind, config.attention.levels, config.model.depth) == ("efficient", (8,), 3)
     original = build.generator(config)
     original.load_state_dict(torch.load(released, weights_only=True)["g"])
