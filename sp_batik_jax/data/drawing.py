@@ -26,6 +26,7 @@ _PROBED = 36
 _GRID = np.array([complex(x, y) / _PROBED for x in range(_PROBED + 1) for y in range(x + 1)], np.complex64)
 # A p2 tile's bands run along the level axis: the step from one motif to the next, and to the next band.
 PITCH, NEXT_BAND = 1.0, 0.25 + 2.5j
+Offsets = Complex[np.ndarray, " samples"]  # within a pixel, in half pixels
 Samples = tuple[Points, Int[np.ndarray, "size size"]]
 
 
@@ -53,7 +54,7 @@ def _twelfth() -> Wedge:
     return _wedge(np.where(to_slant < 0, probes.conj() * slope**2, probes), to_slant, slope)
 
 
-def _square_samples(size: int, within: Points) -> Samples:
+def _square_samples(size: int, within: Offsets) -> Samples:
     offsets = np.abs(2 * np.arange(size) + 1 - size)
     pairs, shown = np.unique(
         np.maximum.outer(offsets, offsets) + 1j * np.minimum.outer(offsets, offsets), return_inverse=True
@@ -61,7 +62,7 @@ def _square_samples(size: int, within: Points) -> Samples:
     return mirror(((pairs + within[:, None]) / size).astype(np.complex64).ravel()), shown.reshape(size, size)
 
 
-def _hexagonal_samples(size: int, within: Points) -> Samples:
+def _hexagonal_samples(size: int, within: Offsets) -> Samples:
     drawn, shown = np.unique(symmetry.representatives("p6m", size), return_inverse=True)
     down = cmath.rect(2, math.tau / 3)
     points = ((drawn // size * down + drawn % size * 2 + within[:, None]) / size).ravel()
@@ -70,7 +71,7 @@ def _hexagonal_samples(size: int, within: Points) -> Samples:
     return around(nearest.astype(np.complex64), 6), shown.reshape(size, size)
 
 
-def _band_samples(size: int, within: Points) -> Samples:
+def _band_samples(size: int, within: Offsets) -> Samples:
     """The half of the tile below its middle."""
     flat = np.arange(size * size)
     drawn, shown = np.unique(np.maximum(flat, flat[::-1]), return_inverse=True)
