@@ -19,7 +19,6 @@ from sp_batik_jax.training import loop
 
 PARANG = synthetic.COLLECTIONS["parang"].cell
 HEXAGONAL_GROUPS = ["p3", "p3m1", "p31m", "p6", "p6m"]
-TOY = {"model.size": 32, "model.g_width": 1 / 64, "model.d_width": 1 / 64, "train.steps": 2, "train.batch_size": 2}
 
 
 def slope(page):
@@ -150,16 +149,15 @@ def test_networks_score_the_page_and_other_measures_the_array():
     np.testing.assert_array_equal(seen["vgg16"][1], images.on_page(tiles[1], PARANG))
 
 
-def test_the_cell_goes_from_the_files_through_a_run_to_its_export(cli, tmp_path):
-    cell, tiles = HEXAGONAL.turned(20), sources.load("synthetic:sixfold", 48, 3).images
-    fields = {"data.source": write(tmp_path / "in", tiles, [cell] * 3), "symmetry.exact": "p31m", "spe.flips": "p6"}
-    run = loop.train(config.load("quickstart", TOY | fields | {"data.augment": "group"}), tmp_path / "run")
+def test_the_cell_goes_from_the_files_through_a_run_to_its_export(cli, tiny_config, tmp_path):
+    cell, tiles = SQUARE.turned(20), sources.load("synthetic", 32, 16).images
+    fields = {"data.source": write(tmp_path / "in", tiles, [cell] * 16), "train.steps": 2}
+    run = loop.train(config.override(tiny_config, fields), tmp_path / "run")
     cli("export", run.path, f"--out={tmp_path / 'model.safetensors'}")
     model = sp_batik_jax.load(tmp_path / "model.safetensors")
     for stored in (model.cell, Cell(**json.loads((run.path / "run.json").read_text())["data"]["cell"])):
         np.testing.assert_allclose(stored.matrix, cell.matrix, atol=1e-8)
     drawn = model.generate(range(16))
-    assert detection.exact(drawn[0]) == GROUPS["p31m"]
     sheet = images.sheet([images.on_page(tile, model.cell) for tile in drawn])
     np.testing.assert_array_equal(images.read(run.path / "samples.png"), sheet)
 

@@ -8,6 +8,7 @@ import sp_batik_jax
 from sp_batik_jax import config, images, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import projection, tiles
+from sp_batik_jax.symmetry.cell import HEXAGONAL
 from sp_batik_jax.training import checkpoints, fine_tuning, loop, parts
 
 TOY = {"data.source": "synthetic", "data.synthetic_count": 4, "model.size": 32, "train.batch_size": 2}
@@ -43,13 +44,16 @@ def test_projection_moves_an_ink_tile_nearer(starter):
 
 
 def test_the_starter_fine_tunes_in_another_group_and_size(starter, tmp_path, capsys):
-    settings = config.load("inks", TOY | {"symmetry.exact": "p4", "train.init_from": "starter", "train.steps": 2})
+    sixfold = {"data.source": "synthetic:sixfold", "symmetry.exact": "p6", "data.augment": "group"}
+    settings = config.load("inks", TOY | sixfold | {"train.init_from": "starter", "train.steps": 2})
     run = loop.train(settings, tmp_path / "run")
     assert "New and untrained: the generator's seed, to_fields; the light discriminator." in capsys.readouterr().err
     kernel = starter.snapshot.params["inks_up_16"]["conv"]["kernel"]
     assert 0 < np.abs(checkpoints.read(run, 2)["g.params.inks_up_16.conv.kernel"] - kernel).max() < 0.01
-    drawn = sp_batik_jax.load(run.path).generate(range(4))
-    np.testing.assert_array_equal(symmetry.copy_exact(drawn, "p4"), drawn)
+    model = sp_batik_jax.load(run.path)
+    drawn = model.generate(range(4))
+    assert model.cell == HEXAGONAL
+    np.testing.assert_array_equal(symmetry.copy_exact(drawn, "p6"), drawn)
 
 
 def test_the_starter_fits_the_inks_config_whole_and_a_pixel_model_not_at_all(starter, tiny_config):

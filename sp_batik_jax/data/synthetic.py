@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 
 from sp_batik_jax.data import drawing as d
 from sp_batik_jax.data.drawing import DIAGONAL, Points, Shape
@@ -158,7 +159,7 @@ def _parang(hand: Hand) -> None:
     seen, _ = d.followed(points, curve)
     straight = points / cmath.rect(1, slant)
 
-    def nearer(shape: Shape) -> Shape:
+    def nearer(shape: Float[np.ndarray, " twice"]) -> Shape:
         return shape.reshape(2, -1).min(axis=0)
 
     width = d.PITCH * math.sin(slant) * hand.rng.uniform(0.68, 0.8)

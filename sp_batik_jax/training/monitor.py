@@ -29,7 +29,7 @@ TILED = 4
 LONGEST_SIDE = 1100  # a full run writes 600 pictures, twice over
 
 
-def _on_page(tiles: health.Tiles, cell: Cell, repeats: int = 1) -> health.Tiles:
+def _on_page(tiles: health.Tiles, cell: Cell, repeats: int = 1) -> UInt8[np.ndarray, "n h w 3"]:
     return np.stack([images.on_page(tile, cell, repeats * len(tile), repeats) for tile in tiles])
 
 
