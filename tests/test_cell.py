@@ -21,17 +21,6 @@ PARANG = synthetic.COLLECTIONS["parang"].cell
 HEXAGONAL_GROUPS = ["p3", "p3m1", "p31m", "p6", "p6m"]
 
 
-def slope(page):
-    """In degrees anticlockwise, of the straight lines along which the picture varies least."""
-    grey = page.mean(axis=2)
-    window = np.outer(*[np.hanning(len(grey))] * 2)
-    y, x = np.indices(grey.shape) - len(grey) / 2
-    angles = np.arange(0, 180, 0.5)
-    weighted = ((grey - np.average(grey, weights=window)) * window).ravel()
-    lines = ((x * math.sin(a) + y * math.cos(a) + len(grey)).astype(int).ravel() for a in np.radians(angles))
-    return angles[np.argmax([np.square(np.bincount(line, weighted)).sum() for line in lines])]
-
-
 def recut(tile, cell, operation):
     """The same cloth, cut along other steps."""
     return operation(tile), Cell.of(cell.matrix @ np.linalg.inv(operation.matrix[::-1, ::-1]))
@@ -48,7 +37,7 @@ def write(folder, tiles, cells):
 def test_any_cell_survives_as_text_and_can_be_made_to_suit_any_group(group):
     for matrix in np.random.default_rng(0).normal(size=(5, 2, 2)):
         cell = Cell.of(matrix)
-        np.testing.assert_allclose(Cell.parse(cell.text()).matrix, cell.matrix, atol=1e-8)
+        assert Cell.parse(cell.text()) == cell
         suited = cell.suited(GROUPS[group])
         assert suited.suited(GROUPS[group]) == suited
         assert all(map(suited.allows, GROUPS[group]))
@@ -90,7 +79,8 @@ def test_hexagonal_tiles_keep_their_group_at_any_size(group):
     for side in (37, 150):
         assert detection.name(detection.exact(tile.pixels(side))) == group
         values = tile.values((side, side), [[symmetry.IDENTITY]], range(-side, 0), range(side, 2 * side))
-        assert detection.name(detection.exact(values.transpose(1, 2, 0))) == group
+        np.testing.assert_array_equal(symmetry.copy_exact(values[..., None], group)[..., 0], values)
+        np.testing.assert_array_equal(values.argmax(axis=0), tile.strongest((side, side)))
     for resized in (images.resize(tile.pixels(150), 64), images.shrunk_sharply(tile.pixels(150), 64, True)):
         assert detection.name(detection.near(resized)) == group
 
@@ -105,15 +95,16 @@ def test_a_square_grid_of_lone_pixels_is_not_taken_for_hexagonal():
 @pytest.mark.parametrize("most_lean", [50, 130])
 def test_parang_that_leans_both_ways_gets_the_slope_of_most(cell, most_lean):
     random, cut = np.random.default_rng(most_lean), []
-    flips = sorted(GROUPS["p4m"])
+    flips = [sorted(GROUPS["p4m"])[index] for index in random.integers(8, size=11)]
     for design, error in enumerate(np.linspace(-8, 8, 11)):
-        own = Cell.of(cell.turned(5 + error).matrix * (1, random.uniform(0.9, 1.1)))
-        own = Cell.of(own.matrix * [[-1], [1]]) if (design % 3 == 1) == (most_lean == 50) else own
-        cut.append(recut(synthetic.tile(design, 32, collection="parang"), own, flips[random.integers(8)]))
+        own = cell.turned(5 + error).matrix * (1, random.uniform(0.9, 1.1))
+        own = own * [[-1], [1]] if (design % 3 == 1) == (most_lean == 50) else own
+        cut.append(recut(synthetic.tile(design, 32, collection="parang"), Cell.of(own), flips[design]))
     tiles, cells = zip(*cut, strict=True)
     found, operations = typical.of(np.stack(tiles), cells, GROUPS["p2"])
-    for tile, operation in zip(tiles, operations, strict=True):
-        assert slope(images.on_page(operation(tile), found.cell, 64, 4)) == pytest.approx(most_lean, abs=1.5)
+    for first, second in zip(flips, operations, strict=True):
+        x, y = found.cell.matrix @ first.then(second).matrix[::-1, 1]  # the bands began along the array's rows
+        assert math.degrees(math.atan2(-y, x)) % 180 == pytest.approx(most_lean, abs=0.1)
     assert not found.allows(OPERATIONS["n"]) and found.allows(OPERATIONS["xy"])
 
 

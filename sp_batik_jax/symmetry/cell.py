@@ -29,7 +29,9 @@ class Cell(NamedTuple):
     @classmethod
     def of(cls, matrix: Float[np.ndarray, "2 2"]) -> "Cell":
         """From two column vectors in any unit."""
-        (ax, dx), (ay, dy) = (np.round(matrix / math.hypot(*matrix[:, 0]), 9) + 0.0).tolist()
+        unit = math.hypot(*matrix[:, 0])
+        scaled = matrix if abs(unit - 1) < 1e-8 else matrix / unit  # so that a stored cell reads back equal
+        (ax, dx), (ay, dy) = (np.round(scaled, 9) + 0.0).tolist()
         return cls((ax, ay), (dx, dy))
 
     @classmethod
