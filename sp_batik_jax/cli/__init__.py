@@ -24,9 +24,10 @@ COMMANDS = {
     "animate": "make a looping animation through seeds",
     "project": "find the model's nearest pattern to an image",
     "remake": "draw a file again from the recipe recorded in it",
-    "repeat": "lay a tile out to a physical size for printing",
+    "repeat": "write cloth, a scarf, one exact repeat or films for a printer",
     "colour": "reduce a tile to flat colours, recolour it, write separations",
-    "vector": "trace a tile to an SVG pattern",
+    "vector": "trace a tile to an SVG pattern, or a PDF in spot colours",
+    "sheet": "show designs to a client, in repeat and in colourways",
     "studio": "choose patterns in the browser",
     "inspect": "measure the symmetry, seams and duplicates of a set of images",
     "prepare": "turn scans and photos into a training set",
@@ -39,7 +40,7 @@ COMMANDS = {
     "kept": "list what a run keeps on disk and why, or free some of it",
 }
 # These compute nothing with JAX, or do so in workers that set themselves up.
-_WITHOUT_DEVICE = {"repeat", "colour", "vector", "inspect", "prepare", "kept", "reproduce", "benchmark"}
+_WITHOUT_DEVICE = {"repeat", "colour", "vector", "sheet", "inspect", "prepare", "kept", "reproduce", "benchmark"}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -1,6 +1,8 @@
 """Arguments that the commands for exploring and printing share."""
 
 import argparse
+import dataclasses
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +12,10 @@ from sp_batik_jax.cli import options
 from sp_batik_jax.errors import UserError
 
 SEED_HELP = "a seed, or a PNG that this model drew"
+PALETTE_HELP = (
+    "sogan, indigo, lasem, pesisir, delft, terracotta, forest, rose, ink, a list such as navy,c8553d,ivory, "
+    "or the colours of a .gpl or .ase file, a file of hex values or a picture"
+)
 
 
 def add_pixels(parser: argparse.ArgumentParser) -> None:
@@ -41,8 +47,7 @@ def add_tile(parser: argparse.ArgumentParser, out_help: str) -> None:
     colours.add_argument(
         "--palette",
         default="",
-        help="recolour with sogan, indigo, lasem, pesisir, delft, terracotta, forest, rose, ink, or a list such as "
-        "navy,c8553d,ivory",
+        help=f"recolour with {PALETTE_HELP}",
     )
     colours.add_argument(
         "--in-order", action="store_true", help="give the palette's first colour to the darkest areas, and so on"
@@ -53,6 +58,26 @@ def add_tile(parser: argparse.ArgumentParser, out_help: str) -> None:
 def add_layout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--layout", default="block", help="block, half-drop, brick or mirror (default: block)")
     parser.add_argument("--tile-size", default="10cm", metavar="LENGTH", help="one tile's width (default: 10cm)")
+    parser.add_argument("--angle", type=float, default=0, metavar="DEGREES", help="turn the pattern anticlockwise")
+
+
+def add_piece(parser: argparse.ArgumentParser, size_help: str) -> None:
+    """All that `load_piece` reads but for the tile and its colours."""
+    parser.add_argument("--size", default="", help=size_help)
+    parser.add_argument("--one", action="store_true", help="exactly one repeat, in place of a size")
+    add_layout(parser)
+    scarf = parser.add_argument_group("a centred piece")
+    scarf.add_argument("--centre", "--center", action="store_true", help="put a tile's middle in the piece's")
+    scarf.add_argument("--border", type=Path, metavar="TILE", help="repeat this along each side, its top outward")
+    scarf.add_argument("--border-width", default="", metavar="LENGTH", help="(default: the tile size)")
+    scarf.add_argument("--corner", type=Path, metavar="TILE", help="the top left corner (default: mitred)")
+    scarf.add_argument("--bleed", default="", metavar="LENGTH", help="carry the design this far past each edge")
+    screens = parser.add_argument_group("screen printing")
+    screens.add_argument("--ground", default="", metavar="COLOUR", help="the cloth's colour, which is not printed")
+    screens.add_argument("--trap", default="", metavar="LENGTH", help="spread lighter inks under darker, such as 0.2mm")
+    screens.add_argument(
+        "--smallest", default="", metavar="LENGTH", help="remove finer detail (default: 0.5mm for films and PDFs)"
+    )
 
 
 def load_model(args: argparse.Namespace) -> Any:
@@ -68,11 +93,31 @@ def load_model(args: argparse.Namespace) -> Any:
     return model
 
 
+def palette_of(text: str, colours: int | None) -> str:
+    """The text itself, or the colours in the file that it names. No colour has a dot or a slash in it."""
+    from sp_batik_jax.patterns import swatches
+
+    return swatches.read(text, colours) if re.search(r"[./\\]", text) else text
+
+
 def load_tile(args: argparse.Namespace, keep_size: bool = False) -> Any:
     """The tile, in the colours asked for."""
     from sp_batik_jax.patterns import colour, tiles
 
-    return colour.apply(tiles.read(args.tile), args.colours, args.palette, args.in_order, args.symmetry, keep_size)
+    palette = palette_of(args.palette, args.colours)
+    return colour.apply(tiles.read(args.tile), args.colours, palette, args.in_order, args.symmetry, keep_size)
+
+
+def load_piece(args: argparse.Namespace, **more: Any) -> Any:
+    """The piece to print. When colours are asked for, its border and corner take the tile's."""
+    from sp_batik_jax.patterns import colour, repeat, tiles
+
+    asked = {field.name: getattr(args, field.name) for field in dataclasses.fields(repeat.Print) if field.name in args}
+    settings, tile = repeat.Print(**asked, **more), load_tile(args)
+    edging = [path and tiles.read(path) for path in (args.border, args.corner)]
+    if args.colours or args.palette:
+        edging = [each and colour.matched(each, tile) for each in edging]
+    return repeat.Piece(tile, settings, *edging)
 
 
 def designs_of(model: Any, text: str, truncation: float) -> list[dict[str, Any]]:
@@ -104,8 +149,10 @@ def report_tiles(paths: Sequence[Path]) -> None:
         print(f"Wrote {len(paths) - 1:,} tiles to {paths[0].parent}; see them together in {paths[-1]}")
 
 
-def warn_of_seam(tile: Any, layout: str) -> None:
+def warn_of_seams(piece: Any) -> None:
     from sp_batik_jax.patterns import layouts
 
-    if warning := layouts.seam_warning(tile.pixels, layout, tile.cell):
+    if warning := layouts.seam_warning(piece.tile.pixels, piece.settings.layout, piece.tile.cell):
         print(f"warning: {warning}", file=sys.stderr)
+    if piece.border and layouts.seams(piece.border.pixels, layouts.BORDER):
+        print("warning: The border shows seams, since its tile's left and right edges don't match.", file=sys.stderr)

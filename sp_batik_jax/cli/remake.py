@@ -8,7 +8,7 @@ from sp_batik_jax.cli import options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", type=Path, help="a tile, sheet, animation, print or SVG")
+    parser.add_argument("file", metavar="FILE", type=Path, help="a tile, sheet, animation, print, SVG or PDF")
     parser.add_argument("--out", type=Path, help="where to write (default: FILE-remade, beside it)")
     parser.add_argument("--source", type=Path, help="the run, exported model or image it was made from, if that moved")
     parser.add_argument("--show", action="store_true", help="only print the recipe, as JSON")

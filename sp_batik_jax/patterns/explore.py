@@ -12,16 +12,17 @@ from tqdm import tqdm
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import require_range
 from sp_batik_jax.flat import Flat
-from sp_batik_jax.patterns import designs, fields, recipes, resampling, tiles
+from sp_batik_jax.patterns import designs, fields, lettering, recipes, resampling, tiles
 from sp_batik_jax.patterns.designs import Design
 from sp_batik_jax.patterns.tiles import FilePath, Tile
-from sp_batik_jax.symmetry.cell import Cell
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 MAX_COUNT = 1000
 INK_SIDE = 512
 SHEET_PREFIX = "contact-sheet"
 SHEET_TILES = 64
 _SHEET_SIDE = 256
+_TYPE = 14
 _CHUNK = 64
 
 
@@ -83,9 +84,22 @@ def blends(start: Design | int, end: Design | int, count: int = 9) -> list[Desig
     return [designs.blend(designs.of(start), designs.of(end), index / (count - 1)) for index in range(count)]
 
 
-def sheet(model: Any, drawn: Sequence[Tile], columns: int | None = None) -> Tile:
-    small = [images.resize(tile.pixels, min(side(model), _SHEET_SIDE)) for tile in drawn]
-    recipe = recipes.start(model, "sheet", designs=[tile.design for tile in drawn], columns=columns)
+def _labelled(tile: Tile) -> images.Picture:
+    repeats = 1 if tile.cell == SQUARE else 2  # a slanting tile is easier to read among its neighbours
+    view = images.on_page(tile.pixels, tile.cell, None if repeats == 1 else _SHEET_SIDE, repeats)
+    card = np.pad(images.resize(view, _SHEET_SIDE), ((0, 2 * _TYPE), (0, 0), (0, 0)), constant_values=255)
+    lettering.write(card, designs.name(tile.design or {}), 0, _SHEET_SIDE + _TYPE // 4, _TYPE, _SHEET_SIDE)
+    return card
+
+
+def sheet(model: Any, drawn: Sequence[Tile], columns: int | None = None, labels: bool = True) -> Tile:
+    """The tiles side by side, each above its file's name."""
+    if labels:
+        small = [_labelled(tile) for tile in drawn]
+    else:
+        small = [images.resize(tile.pixels, min(side(model), _SHEET_SIDE)) for tile in drawn]
+    wanted, marked = [tile.design for tile in drawn], {"labels": True} if labels else {}
+    recipe = recipes.start(model, "sheet", designs=wanted, columns=columns, **marked)
     return Tile(images.sheet(small, columns and min(columns, len(small))), recipe)
 
 
@@ -119,11 +133,13 @@ def write(
         plan = {path: recipe.then("resize", pixels=pixels) for path, recipe in plan.items()}
     shown = list(named)[:SHEET_TILES]
     if len(shown) > 1:
-        recipe = recipes.start(model, "sheet", designs=[named[name] for name in shown], columns=columns)
+        recipe = recipes.start(model, "sheet", designs=[named[name] for name in shown], columns=columns, labels=True)
         selection = zlib.crc32(" ".join(shown).encode()) % 16**4  # so that each set has its own sheet
         plan[folder / f"{SHEET_PREFIX}-{shown[0]}-{selection:04x}.png"] = recipe
     for path, recipe in plan.items():
         old = None if overwrite else tiles.untouched_recipe(path)
+        if old and old.steps[0]["do"] == "sheet":  # one without labels has lost nothing when it gains them
+            old = recipes.Recipe((old.steps[0] | {"labels": True},), old.model)
         files.refuse_existing(path, overwrite or bool(old and old.makes_same_as(recipe)))
     kept: list[Tile] = []
     for tile, path in zip(draw(model, list(named.values())), plan, strict=False):

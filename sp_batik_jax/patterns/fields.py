@@ -108,10 +108,14 @@ def painted(pixels: images.Artwork) -> Painted | None:
 
 def inks(tile: Flat) -> tuple[palettes.Inks, UInt8[np.ndarray, "_"]]:
     """The inks from dark to light, and each field's place among them. The place after the last is the bare cloth."""
-    printed = tile.palette[:, 3:].all(axis=1)
-    found = palettes.dark_to_light(np.unique(tile.palette[printed, :3], axis=0))
-    places = (tile.palette[:, None, :3] == found).all(axis=2).argmax(axis=1)
-    return found, np.where(printed, places, len(found)).astype(np.uint8)
+    found = palettes.dark_to_light(np.unique(tile.palette[tile.palette[:, 3:].all(axis=1), :3], axis=0))
+    return found, places(tile, found)
+
+
+def places(tile: Flat, colours: palettes.Inks) -> UInt8[np.ndarray, "_"]:
+    """Each field's place among colours that include the tile's, or the place after the last if it is bare cloth."""
+    same = (tile.palette[:, None, :3] == colours).all(axis=2) & tile.palette[:, 3:].all(axis=1)[:, None]
+    return np.insert(same, len(colours), True, axis=1).argmax(axis=1).astype(np.uint8)
 
 
 def colour_table(colours: palettes.Inks, channels: int) -> UInt8[np.ndarray, "_ _"]:

@@ -74,13 +74,24 @@ def _colour(word: str) -> tuple[int, ...]:
     raise UserError(f"{word!r} is no palette or colour; give one of {known}, or colours such as navy,c8553d,ivory.")
 
 
-def parse(text: str) -> Inks:
-    """A named palette, or a list of hex colours, RGB levels and CSS colour names."""
+def _listed(text: str) -> Inks:
     text = re.sub(r"\s*,\s*", ",", text.strip().lower())
     plain = _RGB.sub(lambda levels: f"#{bytes(map(int, levels.groups())).hex()} ", PALETTES.get(text, text))
     if not re.search("[,;]", plain) and not any(a + b in _NAMES for a, b in itertools.pairwise(plain.split())):
         plain = plain.replace(" ", ",")  # spaces can only be parting the colours
-    inks = np.array([_colour(word) for word in _WORD.findall(plain)], np.uint8)
+    return np.array([_colour(word) for word in _WORD.findall(plain)], np.uint8).reshape(-1, 3)
+
+
+def one(text: str) -> UInt8[np.ndarray, "3"]:
+    """A single colour, written as in a palette."""
+    if len(found := _listed(f"{text};")) != 1:  # so that indigo is the colour, and not the palette
+        raise UserError(f"{text!r} is not one colour; write it as in ivory or f3e6c8.")
+    return found[0]
+
+
+def parse(text: str) -> Inks:
+    """A named palette, or a list of hex colours, RGB levels and CSS colour names."""
+    inks = _listed(text)
     if not 2 <= len(inks) <= MAX_INKS:
         raise UserError(f"A palette needs 2 to {MAX_INKS} colours, not {len(inks)}; write them as in navy,c8553d.")
     return inks

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import re
 from pathlib import Path, PureWindowsPath
 from typing import Any
 from xml.etree import ElementTree
@@ -16,6 +17,7 @@ KEY = "sp-batik-recipe"
 VERSION = 1
 PNG_FIELD = f"png-comment-0-{KEY}"
 TIFF_FIELD = "image-description"
+XMP_FIELD = "xmp-data"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +53,7 @@ class Recipe:
         return json.dumps({KEY: VERSION, **dataclasses.asdict(self)}, separators=(",", ":"))
 
     def xmp(self) -> bytes:
-        """As an XMP packet, the metadata that WebP carries."""
+        """As an XMP packet, the metadata that WebP, JPEG and PDF carry."""
         packet = ElementTree.Element("x:xmpmeta", {"xmlns:x": "adobe:ns:meta/"})
         rdf = ElementTree.SubElement(packet, "rdf:RDF", {"xmlns:rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#"})
         about = ElementTree.SubElement(rdf, "rdf:Description", {"xmlns:dc": "http://purl.org/dc/elements/1.1/"})
@@ -84,6 +86,9 @@ def _texts(path: Path) -> list[str]:
     """Every text in the file's metadata that might be a recipe."""
     if path.suffix.lower() == ".svg":
         return list(ElementTree.parse(path).getroot().itertext())
+    if path.suffix.lower() == ".pdf":  # a packet is left unpacked so that it can be found like this
+        packets = re.findall(rb"<x:xmpmeta .{0,1000000}?</x:xmpmeta>", path.read_bytes(), re.DOTALL)
+        return [text for packet in packets[:1] for text in ElementTree.fromstring(packet).itertext()]
     with images.opened(path) as header:
         if isinstance(header, Image.Image):  # a BMP
             return []
@@ -91,19 +96,24 @@ def _texts(path: Path) -> list[str]:
         if loader.startswith("gif"):  # libvips skips a GIF's comment
             with GifImagePlugin.GifImageFile(path) as gif:
                 return [gif.info.get("comment", b"").decode()]
-        if loader.startswith("webp"):
-            return list(ElementTree.fromstring(header.get("xmp-data")).itertext())
+        if loader.startswith(("webp", "jpeg")):
+            return list(ElementTree.fromstring(header.get(XMP_FIELD)).itertext())
         return [header.get(field) for field in header.get_fields() if field.endswith((KEY, TIFF_FIELD))]
 
 
 def read(path: Path) -> Recipe | None:
-    """The recipe in a PNG, TIFF, GIF, WebP or SVG file, if it has one."""
+    """The recipe in a PNG, TIFF, JPEG, GIF, WebP, SVG or PDF file, if it has one."""
     try:
         stored = json.loads(next(text for text in _texts(path) if text.startswith(f'{{"{KEY}"')))
     except (StopIteration, UserError, SyntaxError, ValueError, RecursionError):
         return None
     if stored[KEY] != VERSION:
         raise UserError(f"{path} has a recipe of version {stored[KEY]!r}, not {VERSION}; upgrade sp-batik-jax.")
+    return of(stored)
+
+
+def of(stored: Any) -> Recipe | None:
+    """The recipe that some JSON holds, if it is whole."""
     match stored:
         case {"steps": [_, *_] as steps, "model": dict() | None as model, "pixels": str(pixels)}:
             if all(isinstance(step, dict) and "do" in step for step in steps):

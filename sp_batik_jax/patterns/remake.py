@@ -8,6 +8,8 @@ from typing import Any
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import animation, colour, explore, lengths, recipes, repeat, tiles, vector
+from sp_batik_jax.patterns.pieces import Piece
+from sp_batik_jax.patterns.settings import Print
 from sp_batik_jax.patterns.tiles import FilePath, Tile
 from sp_batik_jax.symmetry.cell import Cell
 
@@ -17,6 +19,8 @@ _TILE_STEPS = {
     "recolour": colour.recolour,
     "separate": colour.separation,
 }
+_LENGTHS = ("size", "tile_size", "border_width", "bleed", "trap", "smallest")
+_OFF_PERIOD = 0.314  # of a pixel
 
 
 def recipe_of(path: FilePath) -> recipes.Recipe:
@@ -69,33 +73,59 @@ def _first_tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> 
         model = _model(recipe, file, source)
         if first["do"] == "sheet":
             require_range("count of tiles", len(first["designs"]), 1, explore.MAX_COUNT)
-            tile = explore.sheet(model, list(explore.draw(model, first["designs"])), first["columns"])
+            drawn = list(explore.draw(model, first["designs"]))
+            tile = explore.sheet(model, drawn, first["columns"], "labels" in first)
         else:
             (tile,) = explore.draw(model, [first["design"]])
     cell = Cell.parse(first["cell"]) if "cell" in first else tile.cell
     return Tile(tile.pixels, dataclasses.replace(recipe, steps=(first,), pixels=""), tile.fields, cell)
 
 
+def _settings(step: dict[str, Any]) -> dict[str, Any]:
+    return {key: lengths.Recorded(value) if key in _LENGTHS else value for key, value in step.items() if key != "do"}
+
+
+def _tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Tile:
+    tile = _first_tile(recipe, file, source)
+    for step in recipe.steps[1:]:
+        tile = _TILE_STEPS[step["do"]](tile, **_settings(step))  # type: ignore[operator]
+    return tile
+
+
+def _upgraded(old: Print) -> Print:
+    """The first prints were cut at the nearest pixel even if that broke a repeat, and their films were bare."""
+    sides = (max(1, round(side / lengths.CM_PER_INCH * old.dpi)) for side in lengths.size(old.size))
+    size = "x".join(f"{(side + _OFF_PERIOD) / old.dpi:.9f}in" for side in sides)
+    return dataclasses.replace(old, size=lengths.Recorded(size), marks=False, smallest="0")
+
+
+def _piece(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Piece:
+    *before, last = recipe.steps
+    main, settings, edging = recipes.Recipe(tuple(before), recipe.model), _settings(last), {}
+    for role in {"border", "corner"} & set(settings):
+        if (own := recipes.of(settings.pop(role))) is None:
+            raise ValueError(f"no {role}")
+        origins = ((each.model or {}).get("fingerprint") or each.steps[0]["pixels"] for each in (main, own))
+        edging[role] = _tile(own, file, source if len(set(origins)) == 1 else None)
+    printed = Print(**{key: value for key, value in settings.items() if key != "ink"})
+    printed = _upgraded(printed) if last["do"] == "repeat" and "one" not in settings else printed
+    return Piece(_tile(main, file, source), printed, recorded=recipe, **edging)
+
+
 def _follow(recipe: recipes.Recipe, file: Path, out: Path, source: FilePath | None, overwrite: bool) -> Tile | None:
     """Carries out the steps, and returns the result if it is a tile."""
-    steps = [(step["do"], {key: value for key, value in step.items() if key != "do"}) for step in recipe.steps]
-    for _, settings in steps:
-        settings |= {key: lengths.Recorded(settings[key]) for key in ("size", "tile_size") if key in settings}
-    if steps[0][0] == "animate":
-        animation.write(_model(recipe, file, source), path=out, overwrite=overwrite, **steps[0][1])
-        return None
-    tile = _first_tile(recipe, file, source)
-    for action, settings in steps[1:]:
-        if action == "vector":
-            vector.write(tile, out, overwrite=overwrite, **settings)
-            return None
-        if action == "repeat":
-            ink = settings.pop("ink")
-            repeat.write(tile, out, repeat.Print(**settings), overwrite=overwrite, ink=ink)
-            return None
-        tile = _TILE_STEPS[action](tile, **settings)  # type: ignore[operator]
-    colour.write(tile, out, overwrite=overwrite)
-    return tile
+    last = recipe.steps[-1]
+    if last["do"] == "animate":
+        animation.write(_model(recipe, file, source), path=out, overwrite=overwrite, **_settings(last))
+    elif last["do"] == "vector":
+        vector.save(_piece(recipe, file, source), out, overwrite)
+    elif last["do"] == "repeat":
+        repeat.save(_piece(recipe, file, source), out, overwrite=overwrite, ink=last["ink"])
+    else:
+        tile = _tile(recipe, file, source)
+        colour.write(tile, out, overwrite=overwrite)
+        return tile
+    return None
 
 
 def remake(path: FilePath, out: FilePath, source: FilePath | None = None, overwrite: bool = False) -> bool:

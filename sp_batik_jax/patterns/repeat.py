@@ -1,83 +1,100 @@
-"""Print files: a tile laid out to a physical size, streamed to disk so that only one enlarged tile is ever held."""
+"""Print files and films, streamed to disk so that the cloth is never held whole, and previews of both."""
 
 import contextlib
-import dataclasses
 import functools
+import math
 import os
 from pathlib import Path
 
+import numpy as np
 import pyvips
 
-from sp_batik_jax import files, images, symmetry
+from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import colour, fields, films, layouts, lengths, recipes, tiles
+from sp_batik_jax.patterns import films, lengths, marks, raster, recipes, screens, tiles
+from sp_batik_jax.patterns.geometry import Box
+from sp_batik_jax.patterns.pieces import Piece
+from sp_batik_jax.patterns.settings import Print
 from sp_batik_jax.patterns.tiles import Tile
 
-TILE_SIZE = "10cm"
-DPI = 300
-MAX_DPI = 4800
-MAX_TILE_PIXELS = 250_000_000
-MAX_SIDE = 250_000
-MAX_PIXELS = 10_000_000_000
+__all__ = ["Piece", "Print", "preview", "save", "write"]
+
+MAX_PREVIEW = 4096
+_MAX_ZOOM = 1000
+_MAX_TRAP_PIXELS = 24
+_JPEG_SIDE = 65_500
 _CLASSIC_TIFF_BYTES = 3_000_000_000  # its offsets end at 4 GB, and compression may add a little
 
 
-@dataclasses.dataclass(frozen=True)
-class Print:
-    """What to print. `size` is the cloth's width and height, and `tile_size` the width of one tile."""
-
-    size: str
-    layout: str = "block"
-    dpi: int = DPI
-    tile_size: str = TILE_SIZE
-
-    def _pixels(self, centimetres: float) -> float:
-        require_range("dpi", self.dpi, 1, MAX_DPI)
-        return centimetres / lengths.CM_PER_INCH * self.dpi
-
-    def cloth_shape(self) -> tuple[int, int]:
-        """The file's height and width in pixels."""
-        width, height = (max(1, round(self._pixels(side))) for side in lengths.size(self.size))
-        if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
-            limits = f"{MAX_SIDE:,} px a side and {MAX_PIXELS // 10**9} gigapixels"
-            raise UserError(f"{width:,}×{height:,} px is over the limits of {limits}; lower the size or the dpi.")
-        return height, width
-
-    def tile_shape(self, tile: Tile) -> tuple[int, int]:
-        """One tile's height and width in pixels: even, so that half a tile is a whole number of them."""
-        across = self._pixels(lengths.length(self.tile_size))
-        height, width = (2 * round(across * side / tile.pixels.shape[1] / 2) for side in tile.pixels.shape[:2])
-        if min(height, width) < 2 or height * width > MAX_TILE_PIXELS:
-            limits = f"2 px a side to {MAX_TILE_PIXELS // 10**6} megapixels"
-            raise UserError(f"A tile would be {width:,}×{height:,} px, outside {limits}; change its size or the dpi.")
-        return height, width
+def _film(
+    piece: Piece, places: pyvips.Image, ink: int, view: Box, corner: tuple[int, int], scale: float
+) -> pyvips.Image:
+    """A view of one film. `places` is as much of the design as is in it, from `corner`."""
+    require_range("film's number", ink + 1, 1, len(piece.inks))
+    trap = lengths.allowance(piece.settings.trap) * piece.settings.per_cm
+    if trap > _MAX_TRAP_PIXELS:
+        raise UserError(f"The trap would be {trap:.0f} px, over {_MAX_TRAP_PIXELS}; lower it or the dpi.")
+    footprint = screens.trap_disc(trap * scale, np.eye(2)) if trap * scale >= min(trap, 0.5) > 0 else None
+    reach = _MAX_TRAP_PIXELS + 1 if piece.settings.one else 0  # its traps reach round from the other side
+    around = places.embed(reach, reach, places.width + 2 * reach, places.height + 2 * reach, extend="repeat")
+    design = screens.film(around, ink, footprint).crop(reach, reach, places.width, places.height)
+    left, top, right, bottom = view
+    film = design.embed(corner[0] - left, corner[1] - top, right - left, bottom - top, extend="white")
+    for stamp, x, y in marks.stamps(piece, ink, scale):
+        film = film.insert(pyvips.Image.new_from_array(~stamp * np.uint8(255)), x - left, y - top)
+    return film
 
 
-def _moved(image: pyvips.Image, operation: symmetry.Operation) -> pyvips.Image:
-    image = image.fliphor() if operation.flip_x else image
-    image = image.flipver() if operation.flip_y else image
-    return image.wrap(x=image.width // 2 * operation.shift_x, y=image.height // 2 * operation.shift_y)
+def _film_box(piece: Piece) -> Box:
+    margin = marks.margin(piece)
+    return -margin, -margin, int(piece.plan.width) + margin, int(piece.plan.height) + margin
 
 
-def _cloth(image: pyvips.Image, settings: Print) -> pyvips.Image:
-    """The enlarged tile repeated from the top-left corner. libvips works out its pixels only as it saves them."""
-    cells = layouts.cells(settings.layout)
-    unit = pyvips.Image.arrayjoin([_moved(image, op) for row in cells for op in row], across=len(cells[0]))
-    height, width = settings.cloth_shape()
-    return unit.replicate(-(-width // unit.width), -(-height // unit.height)).crop(0, 0, width, height)
+def preview(
+    piece: Piece, pixels: int = 1024, box: tuple[float | int, ...] | None = None, ink: int | None = None
+) -> images.Artwork:
+    """A smooth picture of the piece, `pixels` along its longer side, or with `ink` of that film.
+
+    `box` chooses a rectangle: left, top, width and height in centimetres from the corner of the piece and its bleed.
+    Whatever lies past the piece is transparent.
+    """
+    require_range("preview's side", pixels, 1, MAX_PREVIEW)
+    piece = piece if ink is None else piece.for_screens()
+    whole = 0, 0, int(piece.plan.width), int(piece.plan.height)
+    left, top, right, bottom = whole if ink is None else _film_box(piece)
+    x, y, *sides = (left, top, right - left, bottom - top) if box is None else np.array(box) * piece.settings.per_cm
+    if not (np.abs([x, y, *sides]).max() < 1e9 and min(sides) > 0 and max(sides) >= pixels / _MAX_ZOOM):
+        raise UserError("That part of the piece is too small or too far away to show; zoom out.")
+    size = [max(1, round(side * pixels / max(sides))) for side in sides]
+    scale = float(2 * pixels / max(sides))  # two samples each way, but a film has no more than its own pixels
+    scale = scale if ink is None else min(scale, 1.0)
+    x, y = round(x * scale), round(y * scale)
+    width, height = (2 * side for side in size) if scale != 1 else (math.ceil(side) for side in sides)
+    view = x, y, x + width, y + height
+    if ink is None:
+        shown = raster.colours(piece, view, scale).copy(interpretation="srgb")
+        return images.tidied(images.interruptible(shown.thumbnail_image(size[0], height=size[1], size="force").numpy))
+    design = raster.overlap(view, (0, 0, round(whole[2] * scale), round(whole[3] * scale))) or view
+    film = _film(piece, raster.places(piece, design, scale), ink, view, design[:2], scale)
+    grey = images.interruptible(film.thumbnail_image(size[0], height=size[1], size="force").numpy)
+    return np.dstack([grey.reshape(size[::-1])] * 3)
 
 
-def _save(image: pyvips.Image, settings: Print, recipe: recipes.Recipe, path: Path) -> None:
+def _save(image: pyvips.Image, dpi: int, recipe: recipes.Recipe, path: Path) -> None:
     """Saves colours as sRGB with its profile and any transparency, or one band as one-bit film."""
-    film = image.bands == 1
-    per_mm = settings.dpi / lengths.CM_PER_INCH / 10
-    cloth = _cloth(image, settings).copy(xres=per_mm, yres=per_mm, interpretation="b-w" if film else "srgb")
+    film, suffix = image.bands == 1, path.suffix.lower()
+    per_mm = dpi / lengths.CM_PER_INCH / 10
+    cloth = image.copy(xres=per_mm, yres=per_mm, interpretation="b-w" if film else "srgb")
     options = {"bitdepth": 1} if film else {"profile": "srgb"}
-    png = path.suffix.lower() == ".png"
-    cloth.set_type(pyvips.GValue.refstr_type, recipes.PNG_FIELD if png else recipes.TIFF_FIELD, recipe.text())
-    if png:
+    if suffix == ".png":
+        cloth.set_type(pyvips.GValue.refstr_type, recipes.PNG_FIELD, recipe.text())
         save = functools.partial(cloth.pngsave_target, compression=3)
+    elif suffix in films.JPEG:
+        cloth.set_type(pyvips.GValue.blob_type, recipes.XMP_FIELD, recipe.xmp())
+        cloth.set_type(pyvips.GValue.refstr_type, "resolution-unit", "in")
+        save = functools.partial(cloth.jpegsave_target, Q=95, subsample_mode="off", background=255)
     else:
+        cloth.set_type(pyvips.GValue.refstr_type, recipes.TIFF_FIELD, recipe.text())
         big = cloth.width * cloth.height * cloth.bands > _CLASSIC_TIFF_BYTES
         packing = {"compression": "deflate", "level": 3, "predictor": "none" if film else "horizontal"}
         save = functools.partial(cloth.tiffsave_target, resunit="inch", bigtiff=big, **packing)
@@ -88,39 +105,40 @@ def _save(image: pyvips.Image, settings: Print, recipe: recipes.Recipe, path: Pa
         raise UserError(f"Can't write to {path.parent}; check that it has free space and may be written to.") from error
 
 
-def write(
-    tile: Tile,
-    path: tiles.FilePath,
-    settings: Print,
-    separations: bool = False,
-    overwrite: bool = False,
-    ink: int | None = None,
+def save(
+    piece: Piece, path: tiles.FilePath, separations: bool = False, overwrite: bool = False, ink: int | None = None
 ) -> list[Path]:
-    """Writes the print as a PNG or TIFF, and if asked a film for each colour beside it. Returns the paths.
+    """Writes the piece as a PNG, TIFF or JPEG, and if asked a film for each ink beside it. Returns the paths.
 
-    With `ink`, it writes only the film of the tile's `ink`th darkest colour.
+    With `ink`, it writes only the film of the `ink`th darkest.
     """
-    path = tiles.require_suffix(path, ".png", ".tif", ".tiff")
-    cells = layouts.cells(settings.layout)
-    settings.cloth_shape()
-    shape = settings.tile_shape(tile)
-    plan = {path: ink}
-    if separations:
-        plan |= {name: index for index, name in enumerate(films.paths(path, fields.inks(colour.flat_of(tile))[0]))}
-    for name in plan:
+    path = tiles.require_suffix(path, ".png", ".tif", ".tiff", *(films.JPEG if ink is None else ()))
+    piece = piece.for_screens() if separations or ink is not None else piece
+    if max(piece.plan.width, piece.plan.height) > _JPEG_SIDE and path.suffix.lower() in films.JPEG:
+        raise UserError(f"A JPEG can't be over {_JPEG_SIDE:,} px a side; write a .tif, or lower the size or the dpi.")
+    files.refuse_existing(path, overwrite)
+    named = {path: ink} | {
+        name: index for index, name in enumerate(films.paths(path, piece.inks) if separations else ())
+    }
+    for name in named:
         files.refuse_existing(name, overwrite)
+    # Every film is cut from the same enlargement, so together they cover the cloth with no gap.
+    places = raster.places(piece) if separations or ink is not None else None
+    made = {
+        name: raster.colours(piece, inked=places)
+        if index is None
+        else _film(piece, places, index, _film_box(piece), (0, 0), 1.0)
+        for name, index in named.items()
+    }
+    with films.replacing(path, piece.recipe("repeat", ink=ink), overwrite), contextlib.ExitStack() as unfinished:
+        for name, image in made.items():
+            recipe = piece.recipe("repeat", ink=named[name])
+            _save(image, piece.settings.dpi, recipe, unfinished.enter_context(files.atomic(name)))
+    return list(named)
 
-    if tile.flat or ink is not None:
-        # Every film is cut from the same enlargement, so together they cover the cloth with no gap or overlap.
-        flat = colour.flat_of(tile)
-        strongest = pyvips.Image.new_from_array(flat.strongest(shape, cells))
-        tables = flat.palette[None], fields.inks(flat)[1][None]
-        whole, enlarged = (strongest.maplut(pyvips.Image.new_from_array(table)) for table in tables)
-    else:
-        enlarged = whole = pyvips.Image.new_from_array(tile.at(shape, settings.layout))
-    recipe = functools.partial(tile.recipe.then, "repeat", **dataclasses.asdict(settings))
-    with films.replacing(path, recipe(ink=ink), overwrite), contextlib.ExitStack() as unfinished:
-        for name, index in plan.items():
-            image = whole if index is None else enlarged != index
-            _save(image, settings, recipe(ink=index), unfinished.enter_context(files.atomic(name)))
-    return list(plan)
+
+def write(
+    tile: Tile, path: tiles.FilePath, settings: Print, separations: bool = False, overwrite: bool = False
+) -> list[Path]:
+    """`save` for a piece with no border."""
+    return save(Piece(tile, settings), path, separations, overwrite)

@@ -1,11 +1,11 @@
-"""Tracing where a field is positive, as SVG paths of cubic curves.
+"""Tracing where a field is positive, as loops of cubic curves.
 
 All loops are worked on at once, in one array of points, since a grainy photo has hundreds of thousands of them.
 No choice depends on where a loop starts or which way it runs, and ties are all taken, so symmetric shapes get
 symmetric curves.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import contourpy
 import numpy as np
@@ -115,11 +115,18 @@ def _fit(
     return one * leave, two * -reach, np.abs(miss)
 
 
-def outlines(field: Float[np.ndarray, "_ _"], corner: tuple[int, int], period: tuple[int, int]) -> str:
-    """Path data for a field whose top left corner is at (x, y), among tiles of (width, height). Holes run backwards."""
+class Curves(NamedTuple):
+    """Each curve's four control points, in tenths of a sample, and whether it starts a loop."""
+
+    controls: Float[np.ndarray, "_ 4 2"]
+    starts: Marks
+
+
+def outlines(field: Float[np.ndarray, "_ _"], corner: tuple[int, int], period: tuple[int, int]) -> Curves:
+    """The outlines of a field whose top left corner is at (x, y), among tiles of (width, height). Holes run back."""
     points, loops = _contours(field, corner, period)
     if not len(points):
-        return ""
+        return Curves(np.empty((0, 4, 2)), np.empty(0, bool))
     reach, leave, knots = _tangents(points, loops, period)
     # Each loop is turned to start at a knot, and to end with it again.
     sizes = np.bincount(loops)
@@ -146,10 +153,5 @@ def outlines(field: Float[np.ndarray, "_ _"], corner: tuple[int, int], period: t
     controls = np.stack(
         [points[first], points[first] + handles[first, 0], points[last] + handles[first, 1], points[last]]
     )
-    start, *rest = np.rint(np.round(10 * controls[..., None].view(float), 4))
-    moves = np.hstack([start, *(each - start for each in rest)]) / 10 + 0.0
-    curved = (
-        (f"zM{x:g} {y:g}c" if new else " ") + "{:g} {:g} {:g} {:g} {:g} {:g}".format(*curve)
-        for new, (x, y, *curve) in zip(np.diff(loops[first], prepend=-1), map(np.ndarray.tolist, moves), strict=True)
-    )
-    return f"{''.join(curved)}z"[1:].replace(" -", "-")
+    tenths = np.rint(np.round(10 * controls[..., None].view(float), 4)).swapaxes(0, 1)
+    return Curves(tenths, np.diff(loops[first], prepend=-1) != 0)

@@ -1,103 +1,113 @@
-"""An SVG pattern, with its colours' outlines traced as paths."""
+"""Vector files: an SVG of patterns, or by way of `pdf` a PDF."""
 
-import functools
-import itertools
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
-from jaxtyping import Bool, Float
-from scipy import ndimage
 
 from sp_batik_jax import files
-from sp_batik_jax.flat import Cells, Flat, Planes
-from sp_batik_jax.patterns import colour, fields, layouts, lengths, palettes, repeat, tiles, tracing
+from sp_batik_jax.patterns import colour, palettes, shapes, tiles, tracing
+from sp_batik_jax.patterns.pieces import Piece
+from sp_batik_jax.patterns.settings import TILE_SIZE, Print
 from sp_batik_jax.patterns.tiles import Tile
 
-# Fields are sampled up to this many times between their control points, on a grid within these sides.
-_ENLARGEMENT = 12
-_TRACED_SIDES = (1024, 2048)
-# In samples of that grid.
-_TRAP = 3
-_OVERLAP = 8
-# A larger pattern is traced in bands, for memory's sake, and since libxml2 refuses a path of over 10 MB.
-_BAND_SAMPLES = 40_000_000
-_BAND_EDGES = 300_000
-_TILES_SHOWN = 4
+
+def _path_data(curves: tracing.Curves) -> str:
+    start, *rest = curves.controls.swapaxes(0, 1)
+    moves = np.hstack([start, *(each - start for each in rest)]) / 10 + 0.0
+    curved = (
+        (f"zM{x:g} {y:g}c" if new else " ") + "{:g} {:g} {:g} {:g} {:g} {:g}".format(*curve)
+        for new, (x, y, *curve) in zip(curves.starts, map(np.ndarray.tolist, moves), strict=True)
+    )
+    return f"{''.join(curved)}z"[1:].replace(" -", "-")
 
 
-def _strongest(values: Planes, chosen: Bool[np.ndarray, "_"]) -> Float[np.ndarray, "_ _"]:
-    return functools.reduce(np.maximum, itertools.compress(values, chosen), np.full_like(values[0], -(2**23)))
+def _numbers(values: Iterable[float]) -> str:
+    return " ".join(f"{round(value, 7) + 0.0:.12g}" for value in values)
 
 
-def _draw(pattern: ElementTree.Element, flat: Flat, cells: Cells) -> tuple[int, int]:
-    """Fills the pattern with the layout's unit, and returns the unit's height and width."""
-    inks, places = fields.inks(flat)
-    longest = max(flat.fields.shape[:2])
-    scale = min(_ENLARGEMENT, float(np.clip(longest, *_TRACED_SIDES)) / longest)
-    rows, columns = (2 * max(1, round(side * scale / 2)) for side in flat.fields.shape[:2])
-    height, width = rows * len(cells), columns * len(cells[0])
-    labels = places[flat.strongest((rows, columns), cells)]
-    areas, fills = np.bincount(labels.ravel(), minlength=len(inks) + 1), palettes.hexes(inks)
-    order = [ink for ink in np.argsort(-areas[:-1], kind="stable") if areas[ink]]
-    ground = len(inks) if areas[-1] else order.pop(0)  # bare cloth if there is any
-    # Shapes run on past the cell, so a renderer has no edge there to soften into a hairline.
-    margin = max(rows, columns) // 32 + 4
-    across, down = range(-margin, width + margin), range(-margin, height + margin)
-    if ground < len(inks):
-        cover = {"x": -margin, "y": -margin, "width": len(across), "height": len(down), "fill": fills[ground]}
-        ElementTree.SubElement(pattern, "rect", {name: str(value) for name, value in cover.items()})
-    edges = np.count_nonzero(labels[1:] != labels[:-1]) * height * width // labels.size
-    bands = 1 + max(edges // _BAND_EDGES, len(places) * len(across) * len(down) // _BAND_SAMPLES)
-    step = -(-len(down) // bands)
-    paths: dict[int, list[str]] = {ink: [] for ink in order}
-    for top in down[::step]:
-        values = flat.values((rows, columns), cells, range(top, min(top + step + _OVERLAP, down.stop)), across)
-        under = _strongest(values, places == ground)
-        for ink in order:
-            own = _strongest(values, places == ink)
-            # Each colour also runs a little way under those drawn after it, so the ground can't show between them.
-            trapped = ndimage.maximum_filter(own - _strongest(values, places != ink), 2 * _TRAP + 1)
-            paths[ink].append(tracing.outlines(np.minimum(own - under, trapped), (-margin, top), (columns, rows)))
-            under = np.maximum(under, own)
-    for ink in order:
-        for outline in filter(None, paths[ink]):
-            ElementTree.SubElement(pattern, "path", fill=fills[ink], d=outline)
-    return height, width
+def _pattern(name: str, unit: shapes.Shapes, fills: list[str]) -> ElementTree.Element:
+    width, height = unit.unit
+    pattern = ElementTree.Element(
+        "pattern", id=name, patternUnits="userSpaceOnUse", width=str(width), height=str(height)
+    )
+    if unit.under is not None:
+        cover = {"x": -unit.margin, "y": -unit.margin, "width": width + 2 * unit.margin}
+        cover |= {"height": height + 2 * unit.margin}
+        ElementTree.SubElement(pattern, "rect", {key: str(cover[key]) for key in cover}, fill=fills[unit.under])
+    for ink, layer in unit.layers.items():
+        for curves in layer:
+            ElementTree.SubElement(pattern, "path", fill=fills[ink], d=_path_data(curves))
+    return pattern
 
 
-def page_size(tile: Tile, tile_size: str, size: str) -> tuple[float, float]:
-    """The width and height of `size` in centimetres, or without it those of four tiles."""
-    width = _TILES_SHOWN * lengths.length(tile_size)
-    return lengths.size(size) if size else (width, width * tile.pixels.shape[0] / tile.pixels.shape[1])
-
-
-def svg(tile: Tile, layout: str = "block", tile_size: str = repeat.TILE_SIZE, size: str = "") -> str:
-    """A page of `size`, by default four tiles each way, filled with the pattern. A tile not yet flat gets 5 colours."""
-    across = len(layouts.cells(layout)[0])
-    tile_width, page = lengths.length(tile_size), page_size(tile, tile_size, size)
-    tile = colour.flattened(tile)
-
-    root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", width=f"{page[0]:g}cm")
-    recipe = tile.recipe.then("vector", layout=layout, tile_size=tile_size, size=size)
-    ElementTree.SubElement(root, "metadata").text = recipe.text()
-    definitions = ElementTree.SubElement(root, "defs")
-    name = f"repeat-{tiles.digest(tile.pixels)[:8]}-{layout}"  # unique, should several be pasted into one page
-    pattern = ElementTree.SubElement(definitions, "pattern", id=name, patternUnits="userSpaceOnUse")
-    height, width = _draw(pattern, colour.flat_of(tile), layouts.cells(layout))
-    pattern.attrib |= {"width": str(width), "height": str(height)}
-    page_width, page_height = (f"{side * width / across / tile_width:.3f}" for side in page)
-    root.attrib |= {"height": f"{page[1]:g}cm", "viewBox": f"0 0 {page_width} {page_height}"}
-    ElementTree.SubElement(root, "rect", width=page_width, height=page_height, fill=f"url(#{name})")
+def _svg(piece: Piece) -> str:
+    plan, units = piece.exact_plan, shapes.of(piece)
+    # The page is measured in the main tile's samples, so that a plain pattern needs no transform.
+    scale = units["tile"].tile[0] / float(np.linalg.norm(plan.parts[0].matrix[:, 0]))
+    page = {"width": f"{plan.width * scale:.3f}", "height": f"{plan.height * scale:.3f}"}
+    width, height = (f"{side / piece.settings.per_cm:g}cm" for side in (plan.width, plan.height))
+    root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", width=width, height=height)
+    root.set("viewBox", "0 0 {width} {height}".format(**page))
+    ElementTree.SubElement(root, "metadata").text = piece.recipe("vector").text()
+    definitions, names = ElementTree.SubElement(root, "defs"), {}
+    for role, unit in units.items():  # each name is unique, should several files be pasted into one page
+        layout = piece.settings.layout if role == "tile" else role
+        names[role] = f"repeat-{tiles.digest(piece.tiles[role].pixels)[:8]}-{layout}"
+        definitions.append(_pattern(names[role], unit, palettes.hexes(piece.inks)))
+    if piece.ground is not None:
+        ElementTree.SubElement(root, "rect", page, fill=palettes.hexes(piece.ground[None])[0])
+    for part in plan.parts:
+        steps, origin = (scale * each for each in units[part.role].placing(part))
+        fill = f"url(#{names[part.role]})"
+        if len(plan.parts) == 1 and np.allclose(steps, np.eye(2), atol=1e-7) and not origin.any():
+            ElementTree.SubElement(root, "rect", page, fill=fill)
+            continue
+        points = (scale * part.outline - origin) @ np.linalg.inv(steps).T
+        placed = {"transform": f"matrix({_numbers((*steps.T.ravel(), *origin))})", "points": _numbers(points.ravel())}
+        # Smoothed edges would leave a hairline between parts.
+        ElementTree.SubElement(root, "polygon", placed | {"shape-rendering": "crispEdges"}, fill=fill)
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
+
+
+def flattened(piece: Piece) -> Piece:
+    """The piece as vector files show it: a tile not yet flat gets 5 colours, and such a border gets the tile's."""
+    if piece.is_flat:
+        return piece
+    tile = colour.flattened(piece.tile)
+    border, corner = (
+        each and (each if each.flat else colour.matched(each, tile)) for each in (piece.border, piece.corner)
+    )
+    return dataclasses.replace(piece, tile=tile, border=border, corner=corner)
+
+
+def save(piece: Piece, path: tiles.FilePath, overwrite: bool = False) -> None:
+    """Writes the piece as an SVG or a PDF."""
+    path = tiles.require_suffix(path, ".svg", ".pdf")
+    if path.suffix.lower() == ".svg":
+        files.write_new({path: _svg(flattened(piece)).encode()}, overwrite)
+    else:
+        from sp_batik_jax.patterns import pdf  # which is slow to import
+
+        files.write_new({path: pdf.encode(flattened(piece))}, overwrite)
+
+
+def svg(tile: Tile, layout: str = "block", tile_size: str = TILE_SIZE, size: str = "", **settings: Any) -> str:
+    """A page of `size`, by default four tiles each way, filled with the pattern. `settings` are more of `Print`'s."""
+    return _svg(flattened(Piece(tile, Print(size, layout, tile_size=tile_size, **settings))))
 
 
 def write(
     tile: Tile,
     path: tiles.FilePath,
     layout: str = "block",
-    tile_size: str = repeat.TILE_SIZE,
+    tile_size: str = TILE_SIZE,
     size: str = "",
     overwrite: bool = False,
+    **settings: Any,
 ) -> None:
-    files.write_new({tiles.require_suffix(path, ".svg"): svg(tile, layout, tile_size, size).encode()}, overwrite)
+    """`save` for a piece with no border."""
+    save(Piece(tile, Print(size, layout, tile_size=tile_size, **settings)), path, overwrite)

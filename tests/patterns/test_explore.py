@@ -61,7 +61,8 @@ def test_generate_writes_named_tiles_and_a_sheet(cli, model, tiny_run, tmp_path)
     assert [path.name for path in written] == ["seed0000.png", "seed0001.png", "seed0002.png", "seed0042.png"]
     expected = model.generate([0, 1, 2, 42], 0.7)
     assert np.array_equal([images.read(path) for path in written], expected)
-    assert np.array_equal(images.read(sheet), images.sheet(expected))
+    card = images.read(sheet)[4:288, 4:260]
+    assert np.array_equal(card[:256], images.resize(expected[0], 256)) and card[256:].min() < 100  # above its name
 
 
 def test_the_step_is_named_and_so_is_a_later_one_than_the_best(tiny_run, tmp_path, capsys):

@@ -29,7 +29,7 @@ from sp_batik_jax.patterns import (
 )
 from sp_batik_jax.studio import app
 from sp_batik_jax.studio.shelf import Shelf
-from sp_batik_jax.symmetry import detection
+from sp_batik_jax.symmetry import cell, detection
 
 GROUND, DYE = np.array([245, 235, 210]), np.array([20, 30, 80])
 
@@ -118,6 +118,7 @@ def model(ink_tile, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("run").touch()
     fake = SimpleNamespace(inks=7, size=32, path=Path("run"), step=1, fingerprint="0", flats=flats, latents=latents)
+    fake.cell = cell.SQUARE
     monkeypatch.setattr("sp_batik_jax.sampling.load", lambda *arguments: fake)
     return fake
 

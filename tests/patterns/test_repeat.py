@@ -15,7 +15,7 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import colour, layouts, repeat, tiles
 
 
-@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".jpg"])
 def test_the_file_has_its_size_dpi_and_profile(cli, tile_file, suffix):
     out = tile_file.with_stem("cloth [Q=1]").with_suffix(suffix)
     printed = cli("repeat", tile_file, "--size=10x20cm", "--dpi=150", "--tile-size=3cm", f"--out={out}")
@@ -26,7 +26,7 @@ def test_the_file_has_its_size_dpi_and_profile(cli, tile_file, suffix):
         profile = ImageCms.ImageCmsProfile(io.BytesIO(printed.info["icc_profile"]))
         pixels = np.array(printed)
     assert "srgb" in ImageCms.getProfileDescription(profile).lower()
-    assert np.array_equal(pixels[178:, 178:], pixels[:-178, :-178])
+    assert np.abs(pixels[178:, 178:] - pixels[:-178, :-178].astype(int)).mean() <= (3 if suffix == ".jpg" else 0)
 
 
 @pytest.mark.parametrize("layout", layouts.LAYOUTS)
@@ -40,7 +40,7 @@ def test_the_file_is_the_layout_repeated(layout, tmp_path):
 @pytest.mark.parametrize("suffix", [".png", ".tif"])
 def test_films_cover_the_cloth_once_and_match_its_colours(tile, tmp_path, suffix):
     flat = colour.apply(tile, palette="navy,c8553d,ivory", keep_size=True)
-    settings = repeat.Print("9x7cm", "half-drop", 100, "4cm")
+    settings = repeat.Print("9x7cm", "half-drop", 100, "4cm", marks=False)
     cloth, *films = repeat.write(flat, tmp_path / f"a{suffix}", settings, separations=True)
     assert [film.stem for film in films] == ["a-1-000080", "a-2-c8553d", "a-3-fffff0"]
     inked = [~np.array(Image.open(film)) for film in films]
@@ -64,7 +64,7 @@ def test_only_a_layout_with_a_seam_warns(tile_file, capsys):
         ("--tile-size=5m", "megapixels"),
         ("--tile-size=0.01mm", "2 px"),
         ("--layout=spiral", "half-drop"),
-        ("--out=cloth.jpg", ".tif"),
+        ("--out=cloth.gif", ".tif"),
         ("--separations", "--colours"),
     ],
 )
@@ -127,5 +127,5 @@ def test_two_metres_of_cloth_take_far_less_memory_than_their_pixels(tile_file):
     script = "from sp_batik_jax.cli import main; main(); print(open('/proc/self/status').read().split('VmHWM:')[1])"
     arguments = ["repeat", tile_file, "--size=110x200cm", "--dpi=300", f"--out={tile_file.with_name('a.png')}"]
     printed = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)
-    assert "12,992×23,622 px" in printed  # 921 MB
+    assert "13,002×23,640 px" in printed  # 921 MB
     assert int(printed.split(" kB")[0].split()[-1]) < 400_000

@@ -56,7 +56,7 @@ def test_every_file_keeps_the_cloth_clear_and_the_white_ink_opaque(cli, file, co
 def test_the_cloth_gets_no_ink_and_no_film(cli, file, tmp_path):
     printed = cli("colour", file, "--palette=navy,ivory", "--separations", "--out=a.png")
     assert "2 flat colours, exactly p4m" in printed and "clear " in printed
-    cli("repeat", "a.png", "--size=1x1in", "--tile-size=1in", "--separations", "--out=b.png")
+    cli("repeat", "a.png", "--size=1x1in", "--tile-size=1in", "--separations", "--no-marks", "--out=b.png")
     for name in "ab":
         films = [images.read(tmp_path / f"{name}-{film}.png")[..., 0] == 0 for film in ("1-000080", "2-fffff0")]
         assert len(list(tmp_path.glob(f"{name}-*"))) == 2

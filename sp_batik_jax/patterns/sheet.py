@@ -1,0 +1,168 @@
+"""A sheet for a client: pages of designs in repeat, each with its name, its scale and its inks."""
+
+import dataclasses
+import io
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from sp_batik_jax import files, images
+from sp_batik_jax.errors import UserError, require_range
+from sp_batik_jax.patterns import colour, fields, lengths, lettering, palettes, repeat, tiles
+from sp_batik_jax.patterns.pieces import Piece
+from sp_batik_jax.patterns.settings import Print
+from sp_batik_jax.patterns.tiles import Tile
+
+MAX_DESIGNS = 500
+_DPI = 200
+_PER_CM = _DPI / lengths.CM_PER_INCH
+_PAPER_CM = (14, 60)
+# In centimetres.
+_MARGIN = 1.5
+_GAP = 0.6
+_HEADING = 1.1
+_CARD = 8.0  # the narrowest that two or more may share a row at
+_CAPTION = 1.05
+_SWATCH = (1.45, 0.45)  # the room that one takes, with its hex value
+_TILES_SHOWN = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """One design in one colourway. Of its settings, the layout, tile size, angle and ground count."""
+
+    name: str
+    tile: Tile
+    settings: Print = dataclasses.field(default_factory=Print)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Item:
+    """A line of type, a picture or a patch of colour, in centimetres from the page's top left corner."""
+
+    content: str | images.Picture
+    left: float
+    top: float
+    width: float
+    height: float
+
+
+def colourways(
+    name: str, tile: Tile, settings: Print, named: dict[str, str], colours: int | None = None
+) -> list[Entry]:
+    """The design in each of some palettes, by their names, with the same shapes in all."""
+    if not named:
+        return [Entry(name, colour.apply(tile, colours), settings)]
+    flat = colour.reduce(tile, colours or min(len(palettes.parse(each)) for each in named.values()))
+    return [Entry(f"{name} · {label}", colour.recolour(flat, each), settings) for label, each in named.items()]
+
+
+def _inks(entry: Entry) -> palettes.Inks:
+    return fields.inks(entry.tile.flat)[0] if entry.tile.flat else np.empty((0, 3), np.uint8)
+
+
+def _card(entry: Entry, left: float, top: float, width: float, height: float) -> Iterator[_Item]:
+    asked = entry.settings
+    tile_cm = lengths.length(asked.tile_size)
+    reduction = max(1, round(_TILES_SHOWN * tile_cm / width))
+    size = f"{width * reduction:.4f}cmx{height * reduction:.4f}cm"
+    settings = Print(lengths.Recorded(size), asked.layout, math.ceil(600 / reduction), asked.tile_size, asked.angle)
+    piece = Piece(entry.tile, dataclasses.replace(settings, centre=True, ground=asked.ground))
+    picture = images.opaque(repeat.preview(piece, min(repeat.MAX_PREVIEW, round(max(width, height) * _PER_CM))))
+    yield _Item(picture, left, top, width, height)
+    yield _Item(entry.name, left, top + height + 0.15, width, 0.34)
+    scale = "actual size" if reduction == 1 else f"1:{reduction}"
+    turned = f" at {asked.angle:g}°" if asked.angle else ""
+    about = f"{round(tile_cm, 2):g} cm {asked.layout} repeat{turned}, shown at {scale}"
+    yield _Item(about, left, top + height + 0.62, width, 0.26)
+    for index, ink in enumerate(_inks(entry)):
+        row, column = divmod(index, int(width // _SWATCH[0]))
+        x, y = left + column * _SWATCH[0], top + height + _CAPTION + row * _SWATCH[1]
+        patch = np.pad(np.tile(ink, (26, 26, 1)), ((1, 1), (1, 1), (0, 0)), constant_values=150)  # so that white shows
+        yield _Item(patch, x, y, 0.35, 0.35)
+        yield _Item(palettes.hexes(ink[None])[0], x + 0.37, y + 0.07, _SWATCH[0] - 0.4, 0.21)
+
+
+def _pages(entries: Sequence[Entry], paper: tuple[float, float], title: str, columns: int) -> Iterator[list[_Item]]:
+    room = paper[0] - 2 * _MARGIN + _GAP, paper[1] - 2 * _MARGIN - _HEADING + _GAP
+    width = room[0] / columns - _GAP
+    caption = _CAPTION + _SWATCH[1] * math.ceil(max(len(_inks(each)) for each in entries) / (width // _SWATCH[0]))
+    rows = max(1, int(room[1] // (0.7 * width + caption + _GAP)))
+    height = min(1.2 * width, room[1] / rows - _GAP - caption)
+    if height < 1:
+        raise UserError("The inks' swatches leave no room for the designs; use larger --paper, or fewer --colours.")
+    starts = range(0, len(entries), rows * columns)
+    for number, start in enumerate(starts, 1):
+        items = [_Item(title, _MARGIN, _MARGIN, paper[0] - 2 * _MARGIN, 0.55)]
+        items += [_Item(f"Page {number} of {len(starts)}", _MARGIN, paper[1] - _MARGIN + 0.3, width, 0.26)]
+        for entry, (row, column) in zip(entries[start:], itertools.product(range(rows), range(columns)), strict=False):
+            top = _MARGIN + _HEADING + row * (height + caption + _GAP)
+            items += _card(entry, _MARGIN + column * (width + _GAP), top, width, height)
+        yield items
+
+
+def _png(items: list[_Item], paper: tuple[float, float]) -> bytes:
+    page = np.full((round(paper[1] * _PER_CM), round(paper[0] * _PER_CM), 3), 255, np.uint8)
+    for item in items:
+        left, top, width, height = (round(cm * _PER_CM) for cm in (item.left, item.top, item.width, item.height))
+        if isinstance(item.content, str):
+            lettering.write(page, item.content, left, top, height, width)
+        else:
+            page[top : top + height, left : left + width] = images.resize(item.content, (height, width))
+    written = io.BytesIO()
+    Image.fromarray(page).save(written, "PNG", dpi=(_DPI, _DPI), compress_level=3)
+    return written.getvalue()
+
+
+def _pdf(pages: Iterator[list[_Item]], paper: tuple[float, float], title: str) -> bytes:
+    from reportlab.lib.utils import ImageReader  # these are slow to import
+
+    from sp_batik_jax.patterns import pdf
+
+    points = pdf.POINTS_PER_INCH / lengths.CM_PER_INCH
+    document = pdf.canvas((paper[0] * points, paper[1] * points), title)
+    for items in pages:
+        for item in items:
+            box = item.left, paper[1] - item.top - item.height, item.width, item.height
+            left, bottom, width, height = (cm * points for cm in box)
+            if isinstance(item.content, str):
+                pdf.label(document, item.content, left, bottom, height, width)
+            else:
+                small = len(item.content) < _PER_CM  # a swatch, whose colour must be exact
+                encoded = images.encode_png(item.content) if small else images.encode_jpeg(item.content, 92)
+                document.drawImage(ImageReader(io.BytesIO(encoded)), left, bottom, width, height)
+        document.showPage()
+    return document.getpdfdata()
+
+
+def write(
+    entries: Sequence[Entry],
+    path: tiles.FilePath,
+    paper: str = "A4",
+    title: str = "",
+    columns: int | None = None,
+    overwrite: bool = False,
+) -> list[Path]:
+    """Writes one PDF, or a PNG for each page. Returns the paths.
+
+    Unless `columns` says, a lone design fills the page's width, and others share it.
+    """
+    path, size = tiles.require_suffix(path, ".pdf", ".png"), lengths.size(paper)
+    require_range("count of designs and colourways", len(entries), 1, MAX_DESIGNS)
+    if not _PAPER_CM[0] <= min(size) <= max(size) <= _PAPER_CM[1]:
+        raise UserError("A sheet's sides are from {} to {} cm; try --paper=A4 or --paper=letter.".format(*_PAPER_CM))
+    if columns is None:
+        columns = max(1, min(len(entries), int((size[0] - 2 * _MARGIN) // _CARD)))
+    require_range("count of columns", columns, 1, int((size[0] - 2 * _MARGIN) // (_CARD / 2)))
+    pages = _pages(entries, size, title, columns)
+    if path.suffix.lower() == ".pdf":
+        contents = {path: _pdf(pages, size, title)}
+    else:
+        names = itertools.chain([path], (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2)))
+        contents = {name: _png(items, size) for items, name in zip(pages, names, strict=False)}
+    files.write_new(contents, overwrite)
+    return list(contents)
