@@ -1,7 +1,11 @@
+import struct
+
+import numpy as np
 import pytest
 
+from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import palettes
+from sp_batik_jax.patterns import palettes, swatches
 
 
 @pytest.mark.parametrize(
@@ -37,3 +41,62 @@ def test_clear_palettes_are_read(text, expected):
 def test_palettes_with_two_readings_are_refused(text, message):
     with pytest.raises(UserError, match=message):
         palettes.parse(text)
+
+
+def ase(*colours):
+    blocks = [struct.pack(">HIH", 0xC001, 4, 1) + b"\0\0"]  # a group's start
+    for model, *levels in colours:
+        body = struct.pack(">H", 3) + "é1\0".encode("utf-16-be") + model + struct.pack(f">{len(levels)}fH", *levels, 2)
+        blocks.append(struct.pack(">HI", 1, len(body)) + body)
+    return b"ASEF" + struct.pack(">HHI", 1, 0, len(blocks)) + b"".join(blocks)
+
+
+GIMP = "GIMP Palette\r\nName: 1 2 3\r\nColumns: 2\r\n# 4 5 6\r\n  0   0 128\tNavy 2\r\n200  85  61\r\n"
+STRIP = np.uint8([[[0, 0, 128], [200, 85, 61]]]).repeat(32, 0).repeat(32, 1)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        GIMP.encode("utf-8-sig"),
+        GIMP.encode("utf-16"),
+        ase((b"RGB ", 0, 0, 128 / 255), (b"RGB ", 200 / 255, 85 / 255, 61 / 255)),
+        b"000080\r\nC8553D\r\n",
+        b'["000080", "c8553d"]',
+        b"name,hex\nred bed,#000080\nface,#C8553D\n",
+        b"#000080\nc8553d\n",
+        images.encode_png(STRIP),
+    ],
+    ids=range(8),
+)
+def test_palette_files_are_read(content):
+    assert swatches.read(content) == "#000080,#c8553d"
+
+
+def test_adobes_other_models_and_a_photo_give_near_colours():
+    found = palettes.parse(swatches.read(ase((b"LAB ", 0.5429, 80.8, 69.9), (b"Gray", 0.5), (b"CMYK", 0, 0, 0, 0))))
+    assert np.abs(found - np.array([[255, 0, 0], [128] * 3, [255] * 3])).max() <= 3
+    grainy = STRIP + np.random.default_rng(0).integers(0, 5, STRIP.shape, np.uint8)
+    assert np.abs(palettes.parse(swatches.read(images.encode_png(grainy))) - STRIP[0, ::32].astype(int)).max() <= 4
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (ase((b"RGB ", 0, 0, 0), (b"RGB ", 1, 1, 1))[:-9], "cut short"),
+        (b"GIMP Palette\n300 0 0\n0 0 0", "damaged"),
+        (b"GIMP Palette\n" + b"1 2 3\n" * 33, "over 32"),
+        (b"", "not 0"),
+        (b"#fff " * 300_000, "1 MB"),
+    ],
+    ids=range(5),
+)
+def test_bad_palette_files_are_refused(content, message):
+    with pytest.raises(UserError, match=message):
+        swatches.read(content)
+
+
+def test_a_command_takes_a_palette_file(cli, tile_file):
+    (palette := tile_file.with_name("Mine.gpl")).write_text(GIMP)
+    printed = cli("colour", tile_file, f"--palette={palette}", "--keep-size", f"--out={tile_file.with_stem('a')}")
+    assert "#000080" in printed and "#c8553d" in printed
