@@ -45,9 +45,7 @@ def render(model: Any, points: Iterable[tuple[designs.Latent, int]], count: int)
 def picture(drawn: images.Artwork | Flat, pixels: int, cell: Cell) -> images.Artwork:
     if isinstance(drawn, Flat):
         return drawn.pixels(pixels)
-    if cell.is_hexagonal and pixels != len(drawn):
-        return images.shrunk_sharply(drawn, pixels, hexagonal=True)
-    return resampling.smooth(drawn, "block", (pixels, pixels))
+    return resampling.smooth(drawn, "block", (pixels, pixels), cell)
 
 
 def resize(tile: Tile, pixels: int | None) -> Tile:

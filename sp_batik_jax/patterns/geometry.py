@@ -103,7 +103,7 @@ class Plan:
 
 def is_upright(matrix: Matrix) -> bool:
     """Whether both columns lie along the page's edges."""
-    return np.count_nonzero(np.abs(matrix) > 1e-6) == 2
+    return int(np.count_nonzero(np.abs(matrix) > 1e-6)) == 2
 
 
 def _rectangle(left: float | int, top: float | int, right: float | int, bottom: float | int) -> Outline:

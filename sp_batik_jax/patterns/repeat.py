@@ -2,12 +2,12 @@
 
 import contextlib
 import functools
-import math
 import os
 from pathlib import Path
 
 import numpy as np
 import pyvips
+from PIL import Image
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
@@ -67,13 +67,14 @@ def preview(
         raise UserError("That part of the piece is too small or too far away to show; zoom out.")
     size = [max(1, round(side * pixels / max(sides))) for side in sides]
     scale = float(2 * pixels / max(sides))  # two samples each way, but a film has no more than its own pixels
-    scale = scale if ink is None else min(scale, 1.0)
+    width, height = (2 * side for side in size)
+    if ink is not None and scale > 1:
+        scale, width, height = 1.0, *(max(1, round(side)) for side in sides)
     x, y = round(x * scale), round(y * scale)
-    width, height = (2 * side for side in size) if scale != 1 else (math.ceil(side) for side in sides)
     view = x, y, x + width, y + height
     if ink is None:
-        shown = raster.colours(piece, view, scale).copy(interpretation="srgb")
-        return images.tidied(images.interruptible(shown.thumbnail_image(size[0], height=size[1], size="force").numpy))
+        shown = Image.fromarray(images.interruptible(raster.colours(piece, view, scale).numpy))
+        return images.tidied(np.asarray(shown.reduce(2)))
     design = raster.overlap(view, (0, 0, round(whole[2] * scale), round(whole[3] * scale))) or view
     film = _film(piece, raster.places(piece, design, scale), ink, view, design[:2], scale)
     grey = images.interruptible(film.thumbnail_image(size[0], height=size[1], size="force").numpy)

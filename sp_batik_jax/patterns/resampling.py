@@ -10,8 +10,10 @@ import numpy as np
 from jaxtyping import Float
 from scipy import sparse
 
-from sp_batik_jax import images
+from sp_batik_jax import images, symmetry
 from sp_batik_jax.patterns import layouts
+from sp_batik_jax.symmetry import detection
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 _STRIP_PIXELS = 500_000
 _WEIGHT_SCALE = 2**14
@@ -56,10 +58,18 @@ def _sums(plane: np.ndarray, down: sparse.csr_array, across: sparse.csr_array) -
     return down @ np.ascontiguousarray((across @ plane.T.astype(np.float64)).T)
 
 
-def smooth(pixels: images.Artwork, layout: str, size: tuple[int, int]) -> images.Artwork:
+def is_hexagonal(pixels: images.Artwork, cell: Cell) -> bool:
+    """Whether in the block layout it is resized about its first pixel's centre, which keeps a hexagonal group."""
+    return pixels.shape == (len(pixels), len(pixels), 3) and (cell.is_hexagonal or detection.is_threefold(pixels))
+
+
+def smooth(pixels: images.Artwork, layout: str, size: tuple[int, int], cell: Cell = SQUARE) -> images.Artwork:
     """The tile at (height, width) by Lanczos's filter, which reads on into the tile's neighbours in the layout."""
     if size == pixels.shape[:2]:
         return pixels
+    if layout == "block" and size[0] == size[1] and is_hexagonal(pixels, cell):
+        group = detection.name(detection.exact(pixels))  # whose mirrors that filter keeps only to a grey level
+        return symmetry.copy_exact(images.shrunk_sharply(pixels, size[0], hexagonal=True), group)
     resized = np.empty((*size, pixels.shape[2]), np.uint8)
     for rows, source, down, across in _strips(pixels, layout, size, _lanczos):
         colours, total = source[..., :3], np.outer(down.sum(axis=1), across.sum(axis=1))

@@ -25,7 +25,8 @@ _PAPER_CM = (14, 60)
 _MARGIN = 1.5
 _GAP = 0.6
 _HEADING = 1.1
-_CARD = 8.0  # the narrowest that two or more may share a row at
+_CARD = 8.0  # the least width that a design gets, unless more columns are asked for
+_NARROWEST = 3.6
 _CAPTION = 1.05
 _SWATCH = (1.45, 0.45)  # the room that one takes, with its hex value
 _TILES_SHOWN = 3
@@ -157,7 +158,7 @@ def write(
         raise UserError("A sheet's sides are from {} to {} cm; try --paper=A4 or --paper=letter.".format(*_PAPER_CM))
     if columns is None:
         columns = max(1, min(len(entries), int((size[0] - 2 * _MARGIN) // _CARD)))
-    require_range("count of columns", columns, 1, int((size[0] - 2 * _MARGIN) // (_CARD / 2)))
+    require_range("count of columns", columns, 1, int((size[0] - 2 * _MARGIN) // _NARROWEST))
     pages = _pages(entries, size, title, columns)
     if path.suffix.lower() == ".pdf":
         contents = {path: _pdf(pages, size, title)}

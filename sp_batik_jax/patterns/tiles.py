@@ -57,9 +57,9 @@ class Tile:
 
     @functools.cached_property
     def _is_threefold(self) -> bool:
-        if self.flat:
-            return detection.is_threefold(self.flat.fields)
-        return self.cell.is_hexagonal and self.pixels.shape == (len(self.pixels), len(self.pixels), 3)
+        return (
+            detection.is_threefold(self.flat.fields) if self.flat else resampling.is_hexagonal(self.pixels, self.cell)
+        )
 
     def is_hexagonal_in(self, layout: str) -> bool:
         """Whether at any square size its first pixel is centred on the cell's corner, as hexagonal groups need."""
@@ -69,9 +69,7 @@ class Tile:
         """The tile at (height, width), as it is among its neighbours in the layout."""
         if self.flat:
             return self.flat.pixels(shape, layouts.cells(layout))
-        if shape[0] == shape[1] != len(self.pixels) and self.is_hexagonal_in(layout):
-            return images.shrunk_sharply(self.pixels, shape[0], hexagonal=True)
-        return resampling.smooth(self.pixels, layout, shape)
+        return resampling.smooth(self.pixels, layout, shape, self.cell)
 
     def png(self) -> bytes:
         stamped = dataclasses.replace(self.recipe, pixels=digest(self.pixels))

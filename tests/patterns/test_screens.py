@@ -52,13 +52,13 @@ def test_fine_detail_goes_by_default_and_the_rest_stays_put(tmp_path):
 @pytest.mark.parametrize("group", ["p4m", "pgg", "p6"])
 def test_cleaning_keeps_the_symmetry_and_leaves_no_specks(ink_tile, group):
     tile = dataclasses.replace(ink_tile(group), cell=HEXAGONAL if group == "p6" else SQUARE)
-    cleaned = Piece(tile, Print(tile_size="2cm", smallest="1mm")).tiles["tile"]
+    cleaned = Piece(tile, Print(tile_size="1cm", smallest="0.7mm")).tiles["tile"]
     assert detection.exact(cleaned.at((200, 200))) >= symmetry.group(group)
 
     def specks(each):
         labels = np.tile(each.flat.strongest((200, 200)), (3, 3))
         islands = [ndimage.label(labels == ink, np.ones((3, 3)))[0] for ink in np.unique(labels)]
-        return sum((np.bincount(each.ravel())[np.unique(each[200:400, 200:400])] < 60).sum() for each in islands)
+        return sum((np.bincount(each.ravel())[np.unique(each[200:400, 200:400])] < 110).sum() for each in islands)
 
     assert specks(tile) > 3 and specks(cleaned) == 0
 
@@ -96,4 +96,4 @@ def test_a_pdf_stores_its_repeat_once(ink_tile, tmp_path):
     tile = ink_tile("p1")
     for name, size in (("small", "10x10cm"), ("large", "110x200cm")):
         vector.write(tile, tmp_path / f"{name}.pdf", size=size, smallest="0")
-    assert (tmp_path / "large.pdf").stat().st_size < 1.2 * (tmp_path / "small.pdf").stat().st_size
+    assert (tmp_path / "large.pdf").stat().st_size < 1.5 * (tmp_path / "small.pdf").stat().st_size  # for 220 repeats

@@ -24,7 +24,7 @@ def test_a_pdf_names_each_design_its_scale_and_its_inks(cli, folder, tmp_path):
     cli("sheet", folder, "--palette=delft", "--palette=sogan", "--paper=A5", "--columns=3", f"--out={out}")
     command = ["gs", "-q", "-sDEVICE=txtwrite", "-o", "-", out]
     text = subprocess.run(command, capture_output=True, check=True).stdout.decode(errors="replace")
-    assert "<b>(a) & b · delft" in text and "contact" not in text
+    assert text.count("<b>(a) & b") == text.count("delft") == 2 and "contact" not in text
     assert text.count("10 cm block repeat, shown at 1:8") == 4 and text.count("#14286b") == 2
 
 
