@@ -108,12 +108,12 @@ def load_tile(args: argparse.Namespace, keep_size: bool = False) -> Any:
     return colour.apply(tiles.read(args.tile), args.colours, palette, args.in_order, args.symmetry, keep_size)
 
 
-def load_piece(args: argparse.Namespace, **more: Any) -> Any:
+def load_piece(args: argparse.Namespace) -> Any:
     """The piece to print. When colours are asked for, its border and corner take the tile's."""
     from sp_batik_jax.patterns import colour, repeat, tiles
 
     asked = {field.name: getattr(args, field.name) for field in dataclasses.fields(repeat.Print) if field.name in args}
-    settings, tile = repeat.Print(**asked, **more), load_tile(args)
+    settings, tile = repeat.Print(**asked), load_tile(args)
     edging = [path and tiles.read(path) for path in (args.border, args.corner)]
     if args.colours or args.palette:
         edging = [each and colour.matched(each, tile) for each in edging]

@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError("Say how much to print: a --size such as 110x200cm, or --one for exactly one repeat.")
     if args.trap and not args.separations:
         raise UserError("A trap shows only on films; add --separations, or leave out --trap.")
-    piece = pattern_options.load_piece(args, name=args.out.stem)
+    piece = pattern_options.load_piece(args)
     path, *films = repeat.save(piece, args.out, args.separations, args.overwrite)
     pattern_options.warn_of_seams(piece)
     print(f"Wrote {path}: {piece.plan.summary()}")

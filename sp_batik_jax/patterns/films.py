@@ -30,7 +30,7 @@ def _design(recipe: Recipe) -> Recipe:
     """What a film's recipe shares with that of its picture, whether or not that was written with films."""
     *before, last = recipe.steps
     if last["do"] == "repeat":
-        last = last | {"ink": None, "smallest": last.get("smallest") or SMALLEST}
+        last = last | {"ink": None, "name": "", "smallest": last.get("smallest") or SMALLEST}
     return dataclasses.replace(recipe, steps=tuple(before if last["do"] == "separate" else [*before, last]))
 
 

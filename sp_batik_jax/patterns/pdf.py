@@ -123,8 +123,7 @@ def _draw(document: Canvas, part: geometry.Part, unit: shapes.Shapes, spots: lis
 
 
 def encode(piece: Piece) -> bytes:
-    """Like the films, it has no detail finer than a screen holds, and leaves the ground unprinted."""
-    piece = piece.for_screens()
+    """Like the films, it leaves the ground unprinted."""
     plan, points = piece.exact_plan, POINTS_PER_INCH / piece.settings.dpi
     width, height, bleed = (length * points for length in (plan.width, plan.height, plan.bleed))
     if max(width, height) > _MAX_POINTS:

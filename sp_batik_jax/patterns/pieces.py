@@ -12,7 +12,7 @@ from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat
 from sp_batik_jax.patterns import colour, fields, geometry, layouts, lengths, palettes, recipes, screens
-from sp_batik_jax.patterns.settings import Print
+from sp_batik_jax.patterns.settings import SMALLEST, Print
 from sp_batik_jax.patterns.tiles import Tile
 
 # In Oklab: how far the cloth's colour may be from the ink that it stands for, and from one beside bare cloth.
@@ -57,9 +57,11 @@ class Piece:
         """For a vector file."""
         return geometry.plan(self.settings, {role: tile.cell for role, tile in self._given.items()}, exact=True)
 
-    def for_screens(self) -> "Piece":
-        """As its films and its PDF show it."""
-        return self if self.settings.smallest else dataclasses.replace(self, settings=self.settings.for_screens())
+    def for_screens(self, name: str = "") -> "Piece":
+        """As its films and its PDF show it: under `name` and cleaned of fine detail, unless its settings say."""
+        name = self.settings.name or ("" if self.recorded else name)
+        settings = dataclasses.replace(self.settings, name=name, smallest=self.settings.smallest or SMALLEST)
+        return self if settings == self.settings else dataclasses.replace(self, settings=settings)
 
     @property
     def ground(self) -> UInt8[np.ndarray, "3"] | None:

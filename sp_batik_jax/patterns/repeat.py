@@ -114,7 +114,7 @@ def save(
     With `ink`, it writes only the film of the `ink`th darkest.
     """
     path = tiles.require_suffix(path, ".png", ".tif", ".tiff", *(films.JPEG if ink is None else ()))
-    piece = piece.for_screens() if separations or ink is not None else piece
+    piece = piece.for_screens(path.stem) if separations or ink is not None else piece
     if max(piece.plan.width, piece.plan.height) > _JPEG_SIDE and path.suffix.lower() in films.JPEG:
         raise UserError(f"A JPEG can't be over {_JPEG_SIDE:,} px a side; write a .tif, or lower the size or the dpi.")
     files.refuse_existing(path, overwrite)

@@ -15,9 +15,10 @@ from sp_batik_jax.symmetry import detection
 
 Mask = Bool[np.ndarray, "_ _"]
 
-# The finest detail kept is this many samples wide, on a grid within these sides.
-_SAMPLES = 5
-_SIDES = (256, 3072)
+# Samples are 0.1 mm apart, so long as the finest detail kept is this many wide and the grid has room.
+_SPACING = 0.01
+_SAMPLES = (5, 15)
+_LARGEST_SIDE = 3072
 _UNDECIDED = 255
 
 
@@ -76,12 +77,11 @@ def _filled(labels: Labels, kept: Mask, cells: Cells, footprint: Mask) -> Labels
 def cleaned(tile: Flat, cells: Cells, sides: Float[np.ndarray, "2 2"], smallest: float) -> Flat:
     """The tile without the islands, holes and lines that are narrower than `smallest`. Other edges stay in place.
 
-    The columns of `sides` are the tile's sides on the page, in the same unit.
+    The columns of `sides` are the tile's sides on the page. Lengths are in centimetres.
     """
     inks, places = fields.inks(tile)
-    wanted = np.linalg.norm(sides, axis=0) * _SAMPLES / smallest
-    wanted *= max(1, _SIDES[0] / wanted.max())
-    wanted *= min(1, _SIDES[1] / math.sqrt(wanted.prod()))
+    wanted = np.linalg.norm(sides, axis=0) * np.clip(smallest / _SPACING, *_SAMPLES) / smallest
+    wanted *= min(1, _LARGEST_SIDE / math.sqrt(wanted.prod()))
     hexagonal = cells == flat.BLOCK and detection.is_threefold(tile.fields)
     width, height = (2 * max(1, round(side / 2)) for side in (wanted[[0, 0]] if hexagonal else wanted))
     footprint = disc(min(smallest / 2, float(np.abs(sides).max())), sides / (width, height))

@@ -27,9 +27,9 @@ class Print:
     bleed: str = ""
     ground: str = ""  # the cloth's colour
     trap: str = ""
-    smallest: str = ""
+    smallest: str = ""  # if left out, SMALLEST for films and PDFs
     marks: bool = True  # on films, with their label
-    name: str = ""  # for that label, and a PDF's title
+    name: str = ""  # for that label, and a PDF's title; the file's name if left out
 
     def __post_init__(self) -> None:
         if self.layout not in layouts.LAYOUTS:
@@ -46,7 +46,3 @@ class Print:
     def per_cm(self) -> float:
         """Pixels in a centimetre."""
         return self.dpi / lengths.CM_PER_INCH
-
-    def for_screens(self) -> "Print":
-        """As films and PDFs take it: with no detail finer than a screen holds, unless `smallest` says otherwise."""
-        return dataclasses.replace(self, smallest=self.smallest or SMALLEST)

@@ -19,7 +19,9 @@ _TRACED_SIDES = (1024, 2048)
 # In samples of that grid.
 _UNDERLAP = 3
 _OVERLAP = 8
+# A trap is spread over this many samples at least, which are this many centimetres apart at most.
 _SAMPLES_IN_TRAP = 2
+_SPACING = 0.01
 # A larger pattern is traced in bands, for memory's sake, and since libxml2 refuses a path of over 10 MB.
 _BAND_SAMPLES = 40_000_000
 _BAND_EDGES = 300_000
@@ -54,7 +56,8 @@ def _traced(piece: Piece, part: Part) -> Shapes:
     longest = max(flat.fields.shape[:2])
     side = min(_ENLARGEMENT * longest, float(np.clip(longest, *_TRACED_SIDES)))
     if trap:
-        side = max(side, min(_SAMPLES_IN_TRAP * np.linalg.norm(part.matrix, axis=0).max() / trap, _TRACED_SIDES[1]))
+        length = float(np.linalg.norm(part.matrix, axis=0).max())
+        side = min(length / min(trap / _SAMPLES_IN_TRAP, _SPACING * piece.settings.per_cm), _TRACED_SIDES[1])
     rows, columns = (2 * max(1, round(each * side / longest / 2)) for each in flat.fields.shape[:2])
     height, width = rows * len(cells), columns * len(cells[0])
     labels = places[flat.strongest((rows, columns), cells)]

@@ -92,7 +92,7 @@ def save(piece: Piece, path: tiles.FilePath, overwrite: bool = False) -> None:
     else:
         from sp_batik_jax.patterns import pdf  # which is slow to import
 
-        files.write_new({path: pdf.encode(flattened(piece))}, overwrite)
+        files.write_new({path: pdf.encode(flattened(piece).for_screens(path.stem))}, overwrite)
 
 
 def svg(tile: Tile, layout: str = "block", tile_size: str = TILE_SIZE, size: str = "", **settings: Any) -> str:

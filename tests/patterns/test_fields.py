@@ -129,7 +129,8 @@ def test_a_drawn_tile_prints_from_its_file_alone_whatever_its_pixels(cli, model)
     cli("generate", "run", "--seeds=1", "--pixels=300", "--out=exact")
     assert [Image.open(f"{name}/seed0001.png").width for name in ("usual", "tiny", "exact")] == [512, 10, 300]
     for name in ("usual", "tiny"):
-        cli("repeat", f"{name}/seed0001.png", "--size=1x1in", "--tile-size=1in", "--separations", f"--out={name}.png")
+        films = "--separations", "--smallest=0"
+        cli("repeat", f"{name}/seed0001.png", "--size=1x1in", "--tile-size=1in", *films, f"--out={name}.png")
         assert np.array_equal(images.read(f"{name}.png"), images.read("exact/seed0001.png"))
         assert len(list(Path().glob(f"{name}-*.png"))) == 5
 

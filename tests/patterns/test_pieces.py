@@ -34,7 +34,7 @@ def dot(cell):
     return tiles.from_flat(flat, (48, 48), recipes.Recipe(()).then("read", path="", pixels=""), cell)
 
 
-@pytest.mark.parametrize(("layout", "dpi"), zip(layouts.LAYOUTS, (150, 300, 71, 96), strict=True))
+@pytest.mark.parametrize(("layout", "dpi"), [*zip(layouts.LAYOUTS, (150, 300, 71, 96), strict=True)])
 def test_copies_of_one_repeat_make_a_cloth_of_whole_tiles(ink_tile, layout, dpi):
     tile, (across, down) = ink_tile("p1"), layouts.counts(layout)
     one = pixels(Piece(tile, Print("", layout, dpi, "2cm", one=True)))
@@ -95,7 +95,7 @@ def test_a_square_scarf_of_p4m_tiles_is_p4m(ink_tile, tile, edging):
 def test_a_border_has_whole_repeats_its_top_outward_and_a_mirrored_bleed(tile):
     art = np.full((40, 40, 3), 255, np.uint8)
     art[4:12, 10:30] = 0
-    settings = Print("31x20cm", dpi=77, border_width="2cm", bleed="0.8cm")
+    settings = Print("32x20cm", dpi=77, border_width="2cm", bleed="0.8cm")
     piece = Piece(tile, settings, tiles.from_pixels(art), tiles.from_pixels(art * 0 + 200))
     dark, out = pixels(piece)[..., 0] == 0, piece.plan.bleed
     assert piece.plan.border_repeats == (14, 8)
