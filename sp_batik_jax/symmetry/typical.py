@@ -24,6 +24,7 @@ _SIDE = 32
 _CANDIDATES = 200
 # What a flip and a mirror image must gain, in radians or the like. A set that already agrees is left as it is.
 _FLIP_COST, _MIRROR_COST = 0.05, 0.1
+_TRANSPOSE_COST = 0.2  # `prepare` lays bands along the rows, and faint ones should stay there
 # Further than this from the most central tile, in radians or log length, a cell is of another kind and has no say.
 _SAME_KIND = 0.5
 # This near a plain cell, the difference is the camera's.
@@ -89,7 +90,10 @@ def of(
     moved[:, len(flips) :] = _MIRRORED @ moved[:, len(flips) :]
     shapes, grain = _shape(moved), np.stack([_moved_grain(grains, op) for _, op in choices], axis=1)
     points = np.concat([np.cos(shapes[..., :2]), np.sin(shapes[..., :2]), shapes[..., 2:] / 2, 2 * grain], axis=-1)
-    costs = [mirrored * _MIRROR_COST + (op != IDENTITY) * _FLIP_COST for mirrored, op in choices]
+    costs = [
+        mirrored * _MIRROR_COST + (op != IDENTITY) * _FLIP_COST + op.transpose * _TRANSPOSE_COST
+        for mirrored, op in choices
+    ]
 
     def distances(rows: np.ndarray | slice, centre: int) -> Float[np.ndarray, "_ _"]:
         return np.linalg.norm(points[rows] - points[centre, 0], axis=-1) + costs
