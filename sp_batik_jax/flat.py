@@ -107,7 +107,8 @@ class Flat:
         corners = np.array([*itertools.product((rows[0], rows[-1]), (columns[0], columns[-1]))]).T
         for turn in _THIRDS:
             turned = turn @ corners
-            which, values = self._spline(shape, BLOCK, *(range(min(at), max(at) + 1) for at in turned.tolist()), True)
+            down, across = (range(min(at), max(at) + 1) for at in turned.tolist())
+            which, values = self._spline(shape, BLOCK, down, across, True)
             first = values[:, turned[0, 0] - turned[0].min() :, turned[1, 0] - turned[1].min() :]
             strides = (values.strides[0], *(values.strides[1:] @ turn).tolist())
             view = np.lib.stride_tricks.as_strided(first, (len(which), *total.shape[1:]), strides)

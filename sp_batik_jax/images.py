@@ -227,10 +227,11 @@ def _resized_hexagonally(image: Picture, side: int, kernel: Image.Resampling) ->
     scale = len(image) / side
     margin = math.ceil(4 * max(scale, 1))
     start = margin + (1 - scale) / 2
+    stop = start + len(image)
     total = np.ones((side, side, 3), np.uint16)  # so that the mean is rounded
     for sixths in (0, 2, 4):
         padded = np.pad(symmetry.Operation(sixths=sixths)(image), ((margin, margin), (margin, margin), (0, 0)), "wrap")
-        resized = Image.fromarray(padded).resize((side, side), kernel, (start, start, *[start + len(image)] * 2))
+        resized = Image.fromarray(padded).resize((side, side), kernel, (start, start, stop, stop))
         total += symmetry.Operation(sixths=-sixths % 6)(np.asarray(resized))
     return (total // 3).astype(np.uint8)
 

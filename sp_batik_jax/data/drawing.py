@@ -25,7 +25,7 @@ _SUPERSAMPLE_BELOW = 128
 _PROBED = 36
 _GRID = np.array([complex(x, y) / _PROBED for x in range(_PROBED + 1) for y in range(x + 1)], np.complex64)
 # A p2 tile's bands run along the level axis: the step from one motif to the next, and to the next band.
-PITCH, NEXT_BAND = 1.0, 0.25 + 2.5j
+PITCH, NEXT_BAND = 1.0, -0.25 + 2.5j
 Offsets = Complex[np.ndarray, " samples"]  # within a pixel, in half pixels
 Samples = tuple[Points, Int[np.ndarray, "size size"]]
 

@@ -67,7 +67,7 @@ class Hand:
         self.uses = [0.0] * len(self.dyes)
         self.ground = self.pick((DARK, DARK, DARK, DARK, LIGHT, LIGHT, LIGHT, 2, 2, len(self.dyes) - 1))
         self.canvas = d.Canvas(size, self.dyes[self.ground], group)
-        self.rings, self.lobes = _COUNTS.get(group, ((), ()))
+        self.rings, self.lobes = _COUNTS.get(group, _COUNTS["p4m"])
         self.room: Shape = np.full(len(self.canvas.centre), 2, np.float32)
         self.busy = rng.random()  # from bold and simple to fine and full
         self.line = 0.05 - 0.023 * self.busy**0.6 + rng.uniform(-0.004, 0.004)

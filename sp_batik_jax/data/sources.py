@@ -57,8 +57,8 @@ def synthetic_collection(source: str | Path) -> str | None:
 
 
 def _phases(collection: str) -> list[symmetry.Operation]:
-    """Like ITB-mBatik, a synthetic set has each design twice. A sixfold one has only one centre to show it from."""
-    return [symmetry.IDENTITY] + [symmetry.OPERATIONS["xy"]] * (not synthetic.COLLECTIONS[collection].cell.is_hexagonal)
+    """Like ITB-mBatik, the plain synthetic set has each design twice."""
+    return [symmetry.IDENTITY] + [symmetry.OPERATIONS["xy"]] * (not collection)
 
 
 def _synthetic_names(collection: str, count: int) -> list[str]:

@@ -131,25 +131,23 @@ def _kembang(hand: Hand) -> None:
     hand.motif(canvas.centre, radius)
 
 
-def _mlinjon(hand: Hand, half: float) -> None:
-    """The row of lozenges between two bands of parang."""
-    row = hand.canvas.centre - d.NEXT_BAND / 2
-    count = hand.pick((2, 2, 3))
-    spacing, rule = d.PITCH / count, np.abs(np.abs(row.imag) - half) - hand.line * 0.6
-    if hand.chance(0.65):
-        hand.fill(np.abs(row.imag) - half, hand.ink(LIGHT, hand.ground))
-        hand.fill(rule, hand.ink(hand.ground))
-    lozenge = d.kite(d.repeated(row, spacing), -spacing / 2, spacing / 2, half * 1.8)
-    ink = hand.ink(2, hand.ground)
-    hand.fill(lozenge - hand.line * 0.6, DARK if hand.tones[ink] > 110 else LIGHT)
-    hand.fill(lozenge + hand.line * 0.3, ink)
-    hand.fill(hand.pick((lozenge + half * 0.38, d.disc(d.repeated(row, spacing), half * 0.24))), hand.ink(ink))
+def _mlinjon(hand: Hand, half: float, blades: int) -> None:
+    """The row of lozenges between two bands of parang: dark if the bands are light, and light if they are dark."""
+    row, spacing = hand.canvas.centre - d.NEXT_BAND / 2, d.PITCH / hand.pick((2, 2, 3))
+    under = DARK if 0.6 * hand.tones[blades] + 0.4 * hand.tones[hand.ground] > 115 else LIGHT
+    hand.fill(np.abs(row.imag) - half, under)
+    if hand.chance(0.6):
+        hand.fill(np.abs(np.abs(row.imag) - half) - hand.line * 0.5, hand.ink(hand.ground, under))
+    each = d.repeated(row, spacing)
+    lozenge = d.kite(each, -spacing * 0.48, spacing * 0.48, half * 1.4)
+    hand.fill(lozenge, ink := hand.pick((2, hand.ink(under, DARK, LIGHT))))
+    hand.fill(hand.pick((lozenge + half * 0.26, d.disc(each, half * 0.22))), hand.pick((under, hand.ink(ink))))
 
 
 def _parang(hand: Hand) -> None:
     """A slanting band of S-shaped blades, each broad in the middle and curled at both ends."""
-    half, slant = hand.rng.uniform(0.14, 0.22), hand.rng.uniform(0.72, 0.92)
-    top, curl = d.NEXT_BAND.imag / 2 - half - hand.line * 2.2, hand.rng.uniform(0.19, 0.24)
+    half, slant = hand.rng.uniform(0.2, 0.27), hand.rng.uniform(0.72, 0.88)
+    top, curl = d.NEXT_BAND.imag / 2 - half - hand.line * 1.6, hand.rng.uniform(0.19, 0.24)
     stem = hand.line * 0.6 + hand.rng.uniform(0.02, 0.035)
     curve, shaft = d.hook(slant, top - stem, curl, hand.rng.uniform(0.85, 1.1))
     # Each point is seen from the blades on both sides of it.
@@ -162,7 +160,7 @@ def _parang(hand: Hand) -> None:
     def nearer(shape: Float[np.ndarray, " twice"]) -> Shape:
         return shape.reshape(2, -1).min(axis=0)
 
-    width = d.PITCH * math.sin(slant) * hand.rng.uniform(0.68, 0.8)
+    width = d.PITCH * math.sin(slant) * hand.rng.uniform(0.74, 0.86)
     body = d.leaf(straight, -shaft * 1.12, shaft * 1.12, width)
     tendril = np.minimum(np.abs(seen.imag) - stem, d.disc(points - complex(curve[-1]), stem * 1.55))
     blend = np.maximum(0.12 - np.abs(body - tendril), 0) ** 2 / 0.48
@@ -188,7 +186,7 @@ def _parang(hand: Hand) -> None:
         case _:
             hand.fill(core, inner)
             hand.fill(hand.pick((beads, core + width * 0.13)), hand.ink(inner))
-    _mlinjon(hand, half)
+    _mlinjon(hand, half, ink)
 
 
 class Collection(NamedTuple):

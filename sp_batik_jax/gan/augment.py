@@ -73,7 +73,7 @@ def transform_each(
     """Applies `operations[choice[i]]` to tile i."""
     table = np.array(operations)
     for column, field in enumerate(Operation._fields):
-        for value in sorted({operation[column] for operation in operations} - {0}):
+        for value in sorted(filter(None, {getattr(operation, field) for operation in operations})):
             wanted = jnp.asarray(table[:, column] == value)[choice, None, None, None]
             tiles = jnp.where(wanted, Operation(**{field: value})(tiles), tiles)
     return tiles

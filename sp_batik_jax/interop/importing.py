@@ -102,7 +102,7 @@ def _require_fit(entries: Entries, build: Callable[[ConfigDict], torch.nn.Module
 
 
 def read(path: Path) -> tuple[ConfigDict, Entries, Entries | None, Cell]:
-    """The config that the checkpoint's shapes imply, its EMA generator, its discriminator if that fits, and its cell."""
+    """The config that its shapes imply, its EMA generator, its discriminator if that fits, and its cell."""
     content = _load(path)
     try:
         g, cell = _generator_entries(content), _cell(content)
