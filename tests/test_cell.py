@@ -91,15 +91,17 @@ def test_a_square_grid_of_lone_pixels_is_not_taken_for_hexagonal():
     assert not symmetry.is_hexagonal(detection.exact(dots))
 
 
-@pytest.mark.parametrize(("cell", "stacked"), [(PARANG, 1), (SQUARE.turned(45), 2)])
+@pytest.mark.parametrize("cell", [PARANG, SQUARE.turned(45)])
 @pytest.mark.parametrize("most_lean", [50, 130])
-def test_parang_that_leans_both_ways_gets_the_slope_of_most(cell, stacked, most_lean):
+def test_parang_that_leans_both_ways_gets_the_slope_of_most(cell, most_lean):
     random, cut = np.random.default_rng(most_lean), []
     flips = [sorted(GROUPS["p4m"])[index] for index in random.integers(8, size=11)]
     for design, error in enumerate(np.linspace(-8, 8, 11)):
         own = cell.turned(5 + error).matrix * (1, random.uniform(0.9, 1.1))
         own = own * [[-1], [1]] if (design % 3 == 1) == (most_lean == 50) else own
-        tile = np.tile(synthetic.tile(design, 32, collection="parang")[:, ::stacked], (1, stacked, 1))
+        tile = synthetic.tile(design, 32, collection="parang")
+        if cell != PARANG:  # only the pixels tell which step the bands follow, so make them as plain as a photo's
+            tile = (tile / 2 + tile.mean(axis=1, keepdims=True) / 2).astype(np.uint8)
         cut.append(recut(tile, Cell.of(own), flips[design]))
     tiles, cells = zip(*cut, strict=True)
     found, operations = typical.of(np.stack(tiles), cells, GROUPS["p2"])
