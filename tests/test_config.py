@@ -88,7 +88,7 @@ def test_overrides_take_the_fields_type():
         ({"model.size": 254}, "choose from 32"),
         ({"train.diffaug": "color,blur"}, "'blur'"),
         ({"spe.flips": "hq"}, "config.spe.flips"),
-        ({"symmetry.exact": "p6"}, "p4m"),
+        ({"symmetry.exact": "p5"}, "p4m"),
         ({"attention.levels": 512}, "this generator's levels"),
         ({"attention.heads": 5}, "does not divide"),
         ({"attention.kind": "san", "model.g_width": 0.1}, "multiple of 32"),
