@@ -2,16 +2,10 @@
 
 import argparse
 import json
-import sys
 import tempfile
 from pathlib import Path
 
 from sp_batik_jax.cli import options
-
-
-def program() -> str:
-    """How this process was started, for the commands that it suggests."""
-    return f"python {sys.argv[0]}" if Path(sys.argv[0]).name == "main.py" else "sp-batik"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +21,7 @@ def run(args: argparse.Namespace) -> None:
     if args.out:
         listing.refuse_inside(args.out, args.source)
     with sources.entries(args.source) as found:
-        report = survey.survey(found, args.source, program())
+        report = survey.survey(found, args.source)
         sheets = survey.sheets(found, report)
     report["sheets"] = []
     if sheets or args.out:

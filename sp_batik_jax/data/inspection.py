@@ -1,13 +1,19 @@
-"""Training's check that its images have the symmetries that it enforces."""
+"""Which symmetry a set has, what to run for it, and training's check that it has what is enforced."""
 
+import importlib.util
+import os
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import UInt8
 
+from sp_batik_jax import files, symmetry
 from sp_batik_jax import images as pictures
-from sp_batik_jax import symmetry
+from sp_batik_jax.data import ledger
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import Picture
 from sp_batik_jax.symmetry import Operation, detection, seams
@@ -16,6 +22,11 @@ from sp_batik_jax.symmetry import Operation, detection, seams
 REFUSED_SHARE = 0.25
 PLAINLY_LACKS = 0.6
 _CHECKED_IMAGES = 400
+# A hand-drawn repeat has a symmetry up to about this error, and a file that was made with it stays under the second.
+ROUGHLY = 0.7
+_BY_DESIGN = 0.1
+# Fewer images than this are too few to learn from scratch.
+_FEW = 100
 _WORDS = {
     "h": "the left-right flip",
     "v": "the top-bottom flip",
@@ -24,15 +35,78 @@ _WORDS = {
     "r90": "a quarter turn",
     "r180": "a half turn",
     "r270": "a quarter turn",
+    **{name: f"a turn of {name[1:]}° on a hexagonal lattice" for name in symmetry.OPERATIONS if name[0] == "t"},
+    **{name: f"the mirror at {name[1:]}° on a hexagonal lattice" for name in symmetry.OPERATIONS if name[0] == "m"},
 }
 
 
-def thumbnail(image: Picture) -> Picture:
+class Advice(NamedTuple):
+    """The commands to run, in this order. Either may be None."""
+
+    prepare: str | None
+    train: str | None
+
+
+def program() -> str:
+    """How this process was started, for the commands that it suggests."""
+    return f"python {shlex.quote(sys.argv[0])}" if Path(sys.argv[0]).name == "main.py" else "sp-batik"
+
+
+def thumbnail(image: Picture, hexagonal: bool = False) -> Picture:
+    if hexagonal:
+        return pictures.resize(image, detection.SIZE, True, True)
     return pictures.resize(pictures.coarsened(image, 2 * detection.SIZE), detection.SIZE, wrap=seams.is_seamless(image))
 
 
+def usual_group(measured: detection.Errors) -> tuple[str, float]:
+    """The largest group that most of the images have, at least roughly, and the share that have it."""
+    shares = {name: float(np.mean(detection.worst(measured, ops) <= ROUGHLY)) for name, ops in symmetry.GROUPS.items()}
+    shared = detection.name(detection.common(measured))
+    if shared != "p1" and np.median(detection.worst(measured, symmetry.GROUPS[shared])) < _BY_DESIGN:
+        return shared, shares[shared]  # what exact tiles only roughly have, their designer left out on purpose
+    # Quarter turns say more than a half shift does, so groups count by their kinds of turn and mirror.
+    kinds = {name: len({op.matrix.tobytes() for op in ops}) for name, ops in symmetry.GROUPS.items()}
+    usual = max(
+        (name for name in shares if shares[name] > 0.5), key=lambda name: (kinds[name], name == shared, shares[name])
+    )
+    return usual, shares[usual]
+
+
+def _trains_on_gpu() -> bool:
+    return os.environ.get("JAX_PLATFORMS") != "cpu" and importlib.util.find_spec("jax_plugins") is not None
+
+
+def _train_words(source: str, group: str, count: int) -> list[str]:
+    few, gpu = count < _FEW, _trains_on_gpu()
+    words = ["--config=inks:large" if gpu and not few else "--config=inks", f"--config.data.source={source}"]
+    if group != "p4m":
+        words.append(f"--config.symmetry.exact={group}")
+    if not gpu and not any(symmetry.mirrored_axes(group)):  # a step would have four times the pixels of p4m's
+        words.append("--config.model.size=64")
+    if few:  # in another group, the starter's first block is new and has to be learnt
+        words += ["--config.train.init_from=starter", f"--config.train.steps={150 if group == 'p4m' else 650}"]
+    return words
+
+
+def advice(source: str, group: str | None, count: int, ready: bool) -> Advice:
+    """What to run on this machine for `count` images of which most have `group`, or whose group is not yet known.
+
+    They are `ready` if they are tiles that all have it. Otherwise they are prepared, if possible from their photos.
+    """
+    prepare = None
+    if not ready:
+        photos, side = ledger.origin(files.expanded(source))
+        out = source if photos else "prepared" if Path(source).name != "prepared" else f"prepared-{group or 'again'}"
+        words = [*(photos or [source]), f"--out={out}", *[f"--size={side}"] * bool(photos and side != 256)]
+        prepare, source = f"{program()} prepare {shlex.join(words + [f'--group={group}'] * bool(group))}", out
+    return Advice(prepare, f"{program()} {shlex.join(_train_words(source, group, count))}" if group else None)
+
+
 def require_symmetry(
-    images: Sequence[Picture] | UInt8[np.ndarray, "_ _ _ 3"], operations: Iterable[Operation], setting: str
+    images: Sequence[Picture] | UInt8[np.ndarray, "_ _ _ 3"],
+    operations: Iterable[Operation],
+    setting: str,
+    source: str = "SRC",
 ) -> None:
     """Refuses operations that the images plainly lack, and says so if they only roughly have them.
 
@@ -42,19 +116,24 @@ def require_symmetry(
     if not wanted:
         return
     sample = np.sort(np.random.default_rng(0).permutation(len(images))[:_CHECKED_IMAGES])
-    measured = np.stack([detection.errors(thumbnail(np.asarray(images[index]))) for index in sample])
+    hexagonal = symmetry.is_hexagonal(symmetry.OPERATIONS[name] for name in wanted)
+    measured = np.stack([detection.errors(thumbnail(np.asarray(images[index]), hexagonal)) for index in sample])
     each = {name: detection.worst(measured, [symmetry.OPERATIONS[name]]) for name in wanted}
     largest = np.max(list(each.values()), axis=0)
     if np.mean(largest > PLAINLY_LACKS) > REFUSED_SHARE:
         shares = {name: np.mean(error > PLAINLY_LACKS) for name, error in each.items()}
         lacked = [name for name in wanted if shares[name] >= max(shares.values()) / 2]
-        has = detection.name(detection.common(measured))
-        fitting = "" if has == "p1" else has
+        usual, share = usual_group(measured)
+        ready = usual == detection.name(detection.common(measured))
+        commands = advice(source, usual, round(share * len(images)), ready)
+        has = f"They share {usual}" if ready else f"{share:.0%} of them have {usual}, at least roughly"
+        fitting = f"pass --{setting}={'' if usual == 'p1' and 'spe' in setting else usual}, or " * ready
         raise UserError(
             f"{setting} enforces a symmetry that {np.mean(largest > PLAINLY_LACKS):.0%} of the images lack: "
             f"{', '.join(lacked)} ({lacked[0]} is {_WORDS.get(lacked[0], 'a glide or shift')}). "
-            f"They share {has} ({symmetry.ORIENTATIONS[has]}), so pass --{setting}={fitting or repr('')}, "
-            "or centre them with `prepare SRC --out=DIR --group=GROUP`; `inspect SRC` shows the details."
+            f"{has} ({symmetry.ORIENTATIONS[usual]}), so {fitting}run "
+            f"{' and then '.join(f'`{command}`' for command in commands if command)}; "
+            f"`inspect {shlex.quote(source)}` shows the details."
         )
     if (rough := np.mean(largest > detection.HAS)) > detection.ODD_SHARE:
         print(

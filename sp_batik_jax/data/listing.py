@@ -22,6 +22,7 @@ from tqdm import tqdm
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.symmetry.cell import Cell
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -50,7 +51,7 @@ def _is_litter(part: str) -> bool:
     return part in _LITTER or (part.startswith((".", "contact-sheet-")) and part not in (".", ".."))
 
 
-def _printable(name: str) -> str:
+def printable(name: str) -> str:
     """One spelling for accents, which macOS stores apart, and no control characters or undecodable bytes."""
     return "".join(
         c if c.isprintable() or (c.isspace() and c > "\x9f") else "_" for c in unicodedata.normalize("NFC", name)
@@ -135,14 +136,14 @@ def find(source: str | Path) -> Iterator[list[Entry]]:
             raise UserError(f"There is no {path}; give a folder or zip of images, tfds:NAME or synthetic.")
         elif _is_image(path.name) or not (_suffix(path.name) == ".zip" or zipfile.is_zipfile(path)):
             images.count_pixels(path)  # which names a format that is not read
-            yield [Entry(_printable(path.name), functools.partial(Path, path))]
+            yield [Entry(printable(path.name), functools.partial(Path, path))]
             return
         else:
             try:
                 found = list(_in_zip(opened.enter_context(zipfile.ZipFile(path)), opened))
             except _ZIP_ERRORS as error:
                 raise UserError(f"{path} is not an image or a whole zip; unpack it and give the folder.") from error
-        found = sorted((Entry(_printable(name), fetch) for name, fetch in found), key=_natural)
+        found = sorted((Entry(printable(name), fetch) for name, fetch in found), key=_natural)
         others = _by_kind([name for name, _ in found if not _is_image(name) and not _NOTES.search(name)])
         if not (wanted := [entry for entry in found if _is_image(entry.name)]):
             cause = f"There are no images in {path}" + (f", only {others}" if others else "")
@@ -155,8 +156,8 @@ def find(source: str | Path) -> Iterator[list[Entry]]:
 
 def other_images(folder: Path, known: Iterable[str]) -> list[str]:
     """The names of the images that reading the folder would find, beyond the known ones."""
-    present = {_printable(name) for name, _ in _in_folder(folder) if _is_image(name)}
-    return sorted(present - set(map(_printable, known)))
+    present = {printable(name) for name, _ in _in_folder(folder) if _is_image(name)}
+    return sorted(present - set(map(printable, known)))
 
 
 def in_parallel(function: Callable[[T], R], items: Sequence[T], label: str) -> Iterator[R]:
@@ -172,20 +173,36 @@ def in_parallel(function: Callable[[T], R], items: Sequence[T], label: str) -> I
         pool.shutdown(cancel_futures=True)
 
 
+def over_files(
+    function: Callable[[int, Path | bytes], R], found: Sequence[Entry], label: str
+) -> Iterator[tuple[str, R | images.UnreadableError | images.NotSquareError]]:
+    """Each image's name, and `function` of its index and file, or else what is wrong with that file."""
+
+    def attempt(index: int) -> tuple[str, R | images.UnreadableError | images.NotSquareError]:
+        name, fetch = found[index]
+        try:
+            file = fetch()
+            with _LARGE_IMAGES if images.count_pixels(file) > _LARGE_PIXELS else contextlib.nullcontext():
+                return name, function(index, file)
+        except (images.UnreadableError, images.NotSquareError) as error:
+            return name, error.with_traceback(None)  # whose frames would keep the image in memory
+
+    return in_parallel(attempt, range(len(found)), label)
+
+
 def over_images(
     function: Callable[[images.Picture], R], found: Sequence[Entry], label: str, size: int | None = None
 ) -> Iterator[tuple[str, R | images.UnreadableError | images.NotSquareError]]:
-    """Each image's name, and `function` of its pixels or what is wrong with its file. `size` is `images.read`'s."""
+    """The same for a function of the pixels. `size` is `images.read`'s."""
+    return over_files(lambda _, file: function(images.read(file, size)), found, label)
 
-    def attempt(entry: Entry) -> tuple[str, R | images.UnreadableError | images.NotSquareError]:
-        try:
-            file = entry.fetch()
-            with _LARGE_IMAGES if images.count_pixels(file) > _LARGE_PIXELS else contextlib.nullcontext():
-                return entry.name, function(images.read(file, size))
-        except (images.UnreadableError, images.NotSquareError) as error:
-            return entry.name, error.with_traceback(None)  # whose frames would keep the image in memory
 
-    return in_parallel(attempt, found, label)
+def with_cell(file: Path | bytes) -> tuple[images.Picture, Cell | None]:
+    image = images.read(file)
+    try:
+        return image, images.cell_of(file)
+    except UserError as error:
+        raise images.UnreadableError("the image", "its cell is damaged or too new") from error
 
 
 def listed(names: Iterable[str], most: int) -> str:

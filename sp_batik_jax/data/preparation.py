@@ -1,13 +1,13 @@
-"""`prepare`: a patch from every usable image of a source, without duplicates, and a report of what was done."""
+"""`prepare`: a patch from every usable image of some sources, without duplicates, and a report of what was done."""
 
 import base64
 import collections
 import dataclasses
-import functools
 import itertools
 import math
+import shlex
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -15,10 +15,12 @@ import jinja2
 import numpy as np
 
 from sp_batik_jax import files, images, symmetry
-from sp_batik_jax.data import duplicates, inspection, ledger, listing
+from sp_batik_jax.data import choices, duplicates, inspection, ledger, listing
+from sp_batik_jax.data.choices import Choice
 from sp_batik_jax.data.listing import Entry
-from sp_batik_jax.data.repeats import lattice, patches
+from sp_batik_jax.data.repeats import cutting, lattice, patches, shaping
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.symmetry import cell as cells
 
 FORMAT_VERSION = 1
 SIZES = range(32, 2049, 2)
@@ -31,6 +33,8 @@ class Record:
     """What became of one image. docs/prepare.md describes the fields."""
 
     name: str = ""
+    source: str = ""
+    choice: str | None = None
     width: int = 0
     height: int = 0
     files: list[str] = dataclasses.field(default_factory=list)
@@ -42,6 +46,8 @@ class Record:
     confidence: float | None = None
     repeat: list[list[float]] | None = None
     corners: list[list[float]] | None = None
+    cell: list[list[float]] | None = None
+    slope: float | None = None
     notes: list[str] = dataclasses.field(default_factory=list)
 
 
@@ -53,38 +59,48 @@ class _Made(NamedTuple):
 
 
 def _notes(patch: patches.Patch, size: int) -> Iterator[str]:
-    """Every way in which the patch is not simply a square cut from the image."""
-    cell = patches.sides(patch.corners)
-    width, height = lattice.lengths(cell).tolist()
-    if (repeats := round(lattice.area(cell) / lattice.area(patch.basis))) > 1:
-        yield f"Holds {repeats} repeats, since one alone would be oblong or tilted."
-    if abs(turn := patches.turn(patch.corners)) >= 1:
-        yield f"Turned by {abs(turn):.0f}° {'anticlockwise' if turn > 0 else 'clockwise'}."
-    if not math.isclose(width, height, rel_tol=0.02):
-        yield f"Stretched from {width:.0f}×{height:.0f} px to a square."
-    if (skew := math.degrees(math.asin(min(1, lattice.skew(cell))))) >= 2:
-        yield f"Sheared by {skew:.0f}° to right angles."
-    if (enlargement := size / math.sqrt(width * height)) >= 2:
+    """Every way in which the patch, drawn in its cell, is not simply a piece of the image."""
+    sides = cutting.sides(patch.corners)
+    if (repeats := round(lattice.area(sides) / lattice.area(patch.basis))) > 1:
+        aim = "about square" if patch.form == "bands" else "a rectangle"
+        yield f"Holds {repeats} repeats, so that its cell is {aim}."
+    turn = (shaping.slope(patch.cell.matrix[:, 0]) - shaping.slope(sides[0]) + 90) % 180 - 90
+    if patch.kind != "tile" and abs(turn) >= 2:
+        yield f"Straightened by {abs(turn):.0f}° {'anticlockwise' if turn > 0 else 'clockwise'}."
+    if (enlargement := size / math.sqrt(lattice.area(sides))) >= 2:
         yield f"Enlarged {enlargement:.1f} times, so it is soft."
 
 
-def _make(image: images.Picture, size: int, group: str | None) -> _Made:
+def _phases(patch: patches.Patch, signature: duplicates.Signature) -> list[images.Picture]:
+    """The patch, and the same half a period along the diagonal if that looks different and is as symmetric."""
+    half_period = symmetry.OPERATIONS["xy"]
+    steps = cutting.sides(patch.corners).sum(axis=0) / 2 @ np.linalg.inv(patch.basis)
+    same = np.abs(steps - steps.round()).max() < 0.2 or duplicates.alike(half_period(signature), signature)
+    return [patch.pixels] if same or patch.form == "hexagonal" else [patch.pixels, half_period(patch.pixels)]
+
+
+def _patch(file: Path | bytes, size: int, group: str | None, choice: Choice) -> _Made:
+    image, cell = listing.with_cell(file)
     record = Record(width=image.shape[1], height=image.shape[0])
     thumbnail = images.encode_jpeg(images.fit(image, min(_THUMBNAIL, max(image.shape[:2]))), 70)
+    if choice == choices.DROP:
+        return _Made(dataclasses.replace(record, reason="You dropped it."), thumbnail)
     try:
-        patch = patches.patch(image, size, group)
+        corners = choices.ordered(choice, image.shape) if isinstance(choice, list) else None
+    except ValueError as error:  # the photo has changed since
+        return _Made(dataclasses.replace(record, reason=f"The corners that you gave {error}."), thumbnail)
+    try:
+        patch = patches.patch(image, size, group, cell=cell, corners=corners, keep=choice == choices.KEEP)
     except patches.LeftOutError as error:
         return _Made(dataclasses.replace(record, reason=str(error)), thumbnail)
-    record.kind, record.group = patch.kind, patch.group
+    record.kind, record.group, record.cell = patch.kind, patch.group, list(map(list, patch.cell))
     record.symmetry, record.confidence = (round(min(1.0, value), 3) for value in (patch.symmetry, patch.confidence))
     record.repeat, record.corners = patch.basis.round(3).tolist(), patch.corners.round(2).tolist()
+    record.slope = round(shaping.slope(patch.cell.matrix[:, 0]), 1) if patch.form == "bands" else None
     record.notes = list(_notes(patch, size))
-    half_period = symmetry.OPERATIONS["xy"]
     signature = duplicates.signature(inspection.thumbnail(patch.pixels))
-    steps = patches.sides(patch.corners).sum(axis=0) / 2 @ np.linalg.inv(patch.basis)
-    one_phase = np.abs(steps - steps.round()).max() < 0.2 or duplicates.alike(half_period(signature), signature)
-    phases = [patch.pixels] if one_phase else [patch.pixels, half_period(patch.pixels)]
-    return _Made(record, thumbnail, tuple(images.encode_png(phase) for phase in phases), signature)
+    phases = (images.encode_png(phase, {cells.KEY: patch.cell.text()}) for phase in _phases(patch, signature))
+    return _Made(record, thumbnail, tuple(phases), signature)
 
 
 def _stems(names: Sequence[str]) -> Iterator[str]:
@@ -94,12 +110,20 @@ def _stems(names: Sequence[str]) -> Iterator[str]:
     for name in names:
         stem = PurePosixPath(name).stem
         if counts[stem.casefold()] > 1:
-            stem = name.replace("/", "-").replace(".", "-").lstrip("-") + "-"
+            stem = name.replace("/", "-").replace(".", "-").replace(":", "-").lstrip("-") + "-"
         stem = stem.encode()[:_LONGEST_STEM].decode(errors="ignore")
         options = itertools.chain([stem], (f"{stem}{number}-" for number in itertools.count(2)))
         stem = next(option for option in options if option.casefold() not in taken)
         taken.add(stem.casefold())
         yield stem
+
+
+def _drawn(cell: list[list[float]]) -> dict[str, str]:
+    """The cell in words, and as CSS matrices that fit one patch in its box and keep a repeat's area."""
+    sides = np.array(cell)
+    scales = {"fitted": np.abs(sides).sum(axis=0).max(), "tiled": math.sqrt(lattice.area(sides))}
+    matrices = {name: ", ".join(f"{term:.5f}" for term in (sides / scale).flat) for name, scale in scales.items()}
+    return matrices | {"words": shaping.described(cells.Cell.of(sides.T))}
 
 
 def _write_report(summary: dict[str, Any], staging: Path) -> Path:
@@ -109,61 +133,85 @@ def _write_report(summary: dict[str, Any], staging: Path) -> Path:
     environment = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     rows = [{"index": index, **record} for index, record in enumerate(summary["images"])]
     page = environment.get_template("report.html").stream(
-        summary, rows=rows, thumbnail=thumbnail, about=symmetry.ORIENTATIONS
+        summary, rows=rows, thumbnail=thumbnail, about=symmetry.ORIENTATIONS, drawn=_drawn, quote=shlex.quote
     )
     page.dump(str(staging / "report.html"), "utf-8", "replace")
     return staging / "report.html"
 
 
+def _staged(
+    photos: Sequence[choices.Photo], chosen: Sequence[Choice], size: int, group: str | None, staging: Path
+) -> Iterator[Record]:
+    """Writes each photo's thumbnail and patches to the staging folder."""
+    seen = duplicates.Seen(len(photos), any_phase=True)
+    entries = [photo.entry for photo in photos]
+    results = listing.over_files(lambda index, file: _patch(file, size, group, chosen[index]), entries, "Preparing")
+    for index, (stem, (_, result)) in enumerate(zip(_stems([photo.name for photo in photos]), results, strict=True)):
+        made = result if isinstance(result, _Made) else _Made(Record(reason=f"It can't be read: {result.reason}."))
+        record, choice = made.record, chosen[index]
+        record.name, record.source = photos[index].name, photos[index].source
+        record.choice = "corners" if isinstance(choice, list) else choice
+        (staging / f"{index}.jpg").write_bytes(made.thumbnail)
+        if made.signature is not None and (original := seen.original_of(record.name, made.signature)) and not choice:
+            record.duplicate_of, record.reason = original, f"It is the same pattern as {original}."
+        else:
+            for phase, png in zip("ab", made.phases, strict=False):
+                record.files.append(name := f"{stem}{phase}.png")
+                (staging / name).write_bytes(png)
+        yield record
+
+
 def prepare(
-    found: Sequence[Entry], source: str, out: str | Path, size: int = 256, group: str | None = None
+    found: Mapping[str, Sequence[Entry]],
+    out: str | Path,
+    size: int = 256,
+    group: str | None = None,
+    changes: Sequence[tuple[str, Choice]] = (),
 ) -> dict[str, Any]:
-    """Brings the source's patches and report in `out` up to date, and returns the summary. No file is lost."""
+    """Brings each source's patches, and the report, up to date in `out`, and returns the summary. No file is lost.
+
+    `changes` are the user's new choices, each with the name of its photo.
+    """
     out = files.expanded(out)
     if size not in SIZES:
         raise UserError(f"--size can't be {size}; give an even number from {SIZES[0]} to {SIZES[-1]}.")
     if group is not None:
         symmetry.group(group)
-    listing.refuse_inside(out, source)
+    for source in found:
+        listing.refuse_inside(out, source)
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file; give a folder for --out.")
+    photos = choices.photos_of(found, out)
+    chosen = choices.updated(out, photos, changes)
     out.mkdir(parents=True, exist_ok=True)
-    records, written = [], ledger.Ledger(out, source)
-    seen = duplicates.Seen(len(found), any_phase=True)
+    records, written = [], ledger.Ledger(out, found)
     with tempfile.TemporaryDirectory(prefix=files.PARTIAL_PREFIX, dir=out) as folder:
         staging = Path(folder)
-        results = listing.over_images(functools.partial(_make, size=size, group=group), found, "Preparing")
-        stems = _stems([entry.name for entry in found])
-        for index, (stem, (name, result)) in enumerate(zip(stems, results, strict=True)):
-            made = result if isinstance(result, _Made) else _Made(Record(reason=f"It can't be read: {result.reason}."))
-            records.append(record := dataclasses.replace(made.record, name=name))
-            (staging / f"{index}.jpg").write_bytes(made.thumbnail)
-            if made.signature is not None and (original := seen.original_of(record.name, made.signature)):
-                record.duplicate_of, record.reason = original, f"It is the same pattern as {original}."
-                continue
-            for phase, png in zip("ab", made.phases, strict=False):
-                record.files.append(name := f"{stem}{phase}.png")
-                (staging / name).write_bytes(png)
+        for record in _staged(photos, chosen, size, group, staging):
+            records.append(record)
+            for name in record.files:
                 written.require_free(staging / name)
-
-        names = [name for record in records for name in record.files]
+        staged = {name: (staging / name, record.source) for record in records for name in record.files}
         summary = {
             "version": FORMAT_VERSION,
-            "source": source,
+            "source": photos[0].source,
+            "sources": list(found),
             "size": size,
             "group": group,
             "count": len(records),
-            "patches": len(names),
+            "patches": len(staged),
             "duplicates": sum(record.duplicate_of is not None for record in records),
             "left_out": sum(not record.files and record.duplicate_of is None for record in records),
             "images": [dataclasses.asdict(record) for record in records],
         }
         page = _write_report(summary, staging)
         # A run that gave nothing is taken for a mistake, and leaves the earlier patches in use.
-        report = written.free_name(page, replacing=bool(names))
-        stale = written.publish({name: staging / name for name in names} | {report: page}, replacing=bool(names))
+        replacing = bool(staged) or choices.DROP in chosen
+        stale = written.publish(
+            staged | {(report := written.free_name(page, replacing)): (page, photos[0].source)}, replacing
+        )
     return summary | {
         "report": str(out / report),
         "stale": [str(path) for path in stale if path.suffix == ".png"],
-        "others": listing.other_images(out, names),
+        "others": listing.other_images(out, staged),
     }

@@ -6,9 +6,9 @@ import pytest
 from scipy import ndimage
 
 from sp_batik_jax import config, images, symmetry
-from sp_batik_jax.data import inspection, synthetic
+from sp_batik_jax.data import inspection, sources, synthetic
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.symmetry import detection
+from sp_batik_jax.symmetry import detection, seams
 
 P4M = symmetry.GROUPS["p4m"]
 
@@ -51,7 +51,7 @@ def test_antialiasing_and_a_few_odd_files_pass_in_silence(capsys):
 def test_a_missing_symmetry_is_refused_with_the_way_out():
     tiles = np.stack([blotches("pmm", seed, 32) for seed in range(8)])
     inspection.require_symmetry(tiles, symmetry.parse_sets("hv")[0], "config.spe.flips")
-    with pytest.raises(UserError, match=r"100% of the images lack: n, p \(.*--config\.spe\.flips=pmm.*prepare"):
+    with pytest.raises(UserError, match=r"100% of the images lack: n, p \(.*--config\.spe\.flips=pmm.*=inks"):
         inspection.require_symmetry(tiles, symmetry.parse_sets("hvnp")[0], "config.spe.flips")
 
 
@@ -72,19 +72,80 @@ def test_inspect_finds_outliers_duplicates_seams_and_broken_files(cli, tmp_path)
     assert report["outliers"] == report["seamed"] == ["odd.png"]
     assert report["duplicates"] == [["3.png", "copy é.jpg"]]
     assert [file["name"] for file in report["broken"]] == ["broken.png"]
-    assert len(report["images"][0]["errors"]) == 31
+    assert len(report["images"][0]["errors"]) == len(symmetry.OPERATIONS)
     assert sorted(path.name for path in (tmp_path / "sheets").iterdir()) == ["duplicates.png", "outliers.png"]
 
-    name, *overrides = (word for word in shlex.split(report["train_command"]) if word.startswith("--config"))
-    suggested = config.load(name.removeprefix("--config="), config.parse_overrides(overrides))
-    assert (suggested.data.source, suggested.symmetry.exact, suggested.model.size) == (str(folder), "p4m", 128)
+    suggested = settings(report["train_command"])
+    assert (suggested.data.source, suggested.symmetry.exact, suggested.model.inks) == (str(folder), "p4m", 6)
+
+
+def settings(command):
+    name, *overrides = (word for word in shlex.split(command) if word.startswith("--config"))
+    return config.load(name.removeprefix("--config="), config.parse_overrides(overrides))
+
+
+@pytest.mark.parametrize(
+    ("gpu", "group", "count", "size", "start"),
+    [
+        (False, "p4m", 500, 128, ""),
+        (False, "p6m", 500, 64, ""),
+        (False, "p1", 30, 64, "starter"),
+        (True, "p2", 500, 256, ""),
+        (True, "p4m", 30, 128, "starter"),
+    ],
+)
+def test_advice_suits_the_machine_and_the_number_of_images(monkeypatch, gpu, group, count, size, start):
+    monkeypatch.setattr(inspection, "_trains_on_gpu", lambda: gpu)
+    suggested = settings(inspection.advice("tiles", group, count, ready=True).train)
+    assert (suggested.symmetry.exact, suggested.model.size, suggested.train.init_from) == (group, size, start)
+
+
+def test_a_mostly_p4m_set_is_sent_back_to_its_photos_and_training_says_the_same(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rough = [(0.68 * blotches("p4m", seed) + 0.32 * blotches("p1", seed + 9)).astype(np.uint8) for seed in range(4)]
+    tiles = [*rough, blotches("p1", 20), blotches("p2", 21)]
+    write(tmp_path / "photos", {f"{index}.png": tile for index, tile in enumerate(tiles)})
+    cli("prepare", "photos", "--out=tiles", "--size=64")
+    assert "Group       67% have p4m, at least roughly" in cli("inspect", "tiles")
+    report = json.loads(cli("inspect", "tiles", "--json"))
+    assert report["prepare_command"] == "sp-batik prepare photos --out=tiles --size=64 --group=p4m"
+    with pytest.raises(UserError, match="67% of them have p4m") as refusal:
+        inspection.require_symmetry(sources.load("tiles", 64).images, P4M, "config.symmetry.exact", "tiles")
+    assert report["prepare_command"] in str(refusal.value)
+    assert report["train_command"] in str(refusal.value)
+    assert report["train_command"] in cli(*shlex.split(report["prepare_command"])[1:])
+    inspection.require_symmetry(sources.load("tiles", 64).images, P4M, "config.symmetry.exact")
+
+
+@pytest.mark.parametrize(("collection", "shape"), [("sixfold", "hexagonal"), ("parang", "rising at 45°")])
+def test_hexagonal_and_oblique_repeats_are_named_before_and_after_preparing(
+    cli, tmp_path, monkeypatch, collection, shape
+):
+    monkeypatch.chdir(tmp_path)
+    group, cell, _ = synthetic.COLLECTIONS[collection]
+    pages = {
+        f"{n}.png": images.on_page(synthetic.tile(n, 96, collection=collection), cell, (250, 290), 2.7)
+        for n in range(2)
+    }
+    before = json.loads(cli("inspect", write(tmp_path / "scans", pages), "--json"))
+    cli(*shlex.split(before["prepare_command"])[1:], "--size=64")
+    after = json.loads(cli("inspect", "prepared", "--json"))
+    assert (before["repeats"]["group"], after["group"], after["prepare_command"]) == (group, group, None)
+    assert shape in before["repeats"]["shape"]
+    assert shape in after["usual"]["shape"]
+
+
+def test_a_designs_own_hard_lines_are_not_seams(shared):
+    repeats = [images.read(path) for path in sorted((shared / "data/repeats").glob("*.png"))]
+    assert sum(seams.is_flawed(each) for each in repeats) <= 3
+    assert sum(seams.is_flawed(each[:401, :367]) for each in repeats) >= 155
 
 
 def test_oblongs_have_no_diagonals_and_are_sent_to_prepare(cli, tmp_path):
     printed = cli("inspect", write(tmp_path / "set", {"a.png": images.resize(synthetic.tile(0, 64), (64, 96))}))
     assert "Group       pmm" in printed
     assert " prepare " in printed
-    assert "--config" not in printed
+    assert "as they are" not in printed
 
 
 def test_a_sheet_of_faults_that_are_gone_is_removed_and_the_users_file_is_not(cli, tmp_path):
@@ -101,8 +162,3 @@ def test_a_sheet_of_faults_that_are_gone_is_removed_and_the_users_file_is_not(cl
 def test_sheets_are_never_written_into_the_source(cli, tmp_path):
     with pytest.raises(SystemExit, match="inside the source"):
         cli("inspect", tmp_path, "--out", tmp_path / "sheets")
-
-
-def test_cloth_has_no_mirror(cli, shared):
-    report = json.loads(cli("inspect", shared / "data/photos/cloth", "--json"))
-    assert (report["count"], report["group"], report["symmetries"]) == (44, "p1", [])

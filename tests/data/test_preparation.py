@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import time
 import urllib.parse
@@ -10,8 +11,9 @@ import numpy as np
 import pytest
 
 from sp_batik_jax import images
-from sp_batik_jax.data import ledger, preparation, sources, synthetic
+from sp_batik_jax.data import choices, ledger, preparation, sources, synthetic
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.symmetry.cell import KEY, Cell
 
 MARKUP = "é <img src=x onerror=alert(1)> \"'&#)"
 
@@ -47,12 +49,15 @@ def test_a_mixed_folder_becomes_a_training_set_with_a_report(cli, tmp_path):
     summary = json.loads(cli("prepare", source, "--out", out, "--size=64", "--group=p4m", "--json"))
 
     assert contents(source) == before
-    stems = ["drop", "one-scan-png-", "two-scan-png-", MARKUP]
-    assert set(contents(out)) == {f"{stem}{phase}.png" for stem in stems for phase in "ab"} | {"report.html"}
+    stems = ["one-scan-png-", "two-scan-png-", MARKUP]
+    assert set(contents(out)) == {f"{stem}{phase}.png" for stem in stems for phase in "ab"} | {
+        "dropa.png",
+        "report.html",
+    }
     np.testing.assert_array_equal(images.read(out / f"{MARKUP}a.png"), tiles[0])
     np.testing.assert_array_equal(images.read(out / f"{MARKUP}b.png"), np.roll(tiles[0], 32, (0, 1)))
-    assert (summary["count"], summary["patches"], summary["left_out"], summary["duplicates"]) == (7, 8, 2, 1)
-    assert len(sources.load(str(out), 64).images) == 8
+    assert (summary["count"], summary["patches"], summary["left_out"], summary["duplicates"]) == (7, 7, 2, 1)
+    assert len(sources.load(str(out), 64).images) == 7
     assert json.loads(cli("inspect", out, "--json"))["group"] == "p4m"
 
     class Page(HTMLParser):
@@ -65,7 +70,7 @@ def test_a_mixed_folder_becomes_a_training_set_with_a_report(cli, tmp_path):
 
     links, text = [], []
     Page().feed((out / "report.html").read_text(encoding="utf-8"))
-    assert len(links) == 12
+    assert len(links) == 11
     assert all((out / urllib.parse.unquote(link)).is_file() for link in links)
     for record in summary["images"]:
         assert record["name"] in text
@@ -160,6 +165,65 @@ def test_a_run_that_gives_no_patch_leaves_the_earlier_ones(prepared):
     assert before.items() < contents(Path("out")).items()
 
 
+def test_choices_survive_later_runs_until_they_are_forgotten(prepared):
+    noise = np.random.default_rng(0).integers(0, 256, (80, 80, 3), dtype=np.uint8)
+    write(Path("in"), {"noise.png": noise, "part.png": noise[::-1], "same.png": synthetic.tile(1, 32)})
+
+    def outcome(*arguments):
+        return {image["name"]: image for image in json.loads(prepared("in", "--json", *arguments))["images"]}
+
+    first = outcome("--drop=0.png", "--keep=in/noise.png", "--keep=same", "--corners=part.png=70,32,0,0,6,32,64,0")
+    assert outcome() == first
+    assert [name for name, image in first.items() if not image["files"]] == ["0.png"]
+    assert first["part.png"]["kind"] == "corners"
+    np.testing.assert_allclose(images.cell_of("out/parta.png"), Cell((1, 0), (6 / 64, 0.5)), atol=1e-6)
+    assert not Path("out/0a.png").exists()
+    later = outcome("--auto=0.png", "--auto=same.png")
+    assert [name for name, image in later.items() if not image["files"]] == ["same.png"]
+
+
+def test_a_damaged_file_of_choices_is_named_and_left_alone(prepared):
+    Path("out", choices.NAME).write_text('{"version": 1, "photos": {"a.png": "yes"}}')
+    with pytest.raises(SystemExit, match=r"prepare-choices\.json is damaged"):
+        prepared("in", "--drop=0.png")
+    assert "yes" in Path("out", choices.NAME).read_text()
+
+
+def test_several_sources_make_one_set(cli, prepared):
+    write(Path("more"), {"0.png": synthetic.tile(7, 32), "copy.png": synthetic.tile(1, 32)})
+    summary = json.loads(
+        cli("prepare", "in", "more", "in/2.png", "--out=out", "--size=32", "--drop=in/0.png", "--json")
+    )
+    assert [image["name"] for image in summary["images"]] == ["in/0.png", "1.png", "2.png", "more/0.png", "copy.png"]
+    assert (summary["duplicates"], summary["others"]) == (1, [])
+    assert sources.load("out", 32).names == [
+        "1a.png",
+        "1b.png",
+        "2a.png",
+        "2b.png",
+        "more-0-png-a.png",
+        "more-0-png-b.png",
+    ]
+    with pytest.raises(SystemExit, match=r"could be in/0\.png, more/0\.png"):
+        cli("prepare", "in", "more", "--out=out", "--keep=0.png")
+
+
+def test_a_tile_that_carries_a_cell_keeps_it(cli, tmp_path):
+    tile, cell = synthetic.tile(0, 64, collection="sixfold"), synthetic.COLLECTIONS["sixfold"].cell.turned(20)
+    (tmp_path / "star.png").write_bytes(images.encode_png(tile, {KEY: cell.text()}))
+    cli("prepare", tmp_path / "star.png", "--out", tmp_path / "out", "--size=64", "--group=p6m")
+    np.testing.assert_array_equal(images.read(tmp_path / "out/stara.png"), tile)
+    np.testing.assert_allclose(images.cell_of(tmp_path / "out/stara.png"), cell, atol=1e-6)
+
+
+def test_a_folder_that_the_first_release_prepared_can_be_prepared_again(cli, tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parents[1] / "formats/prepared-1", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    before = sources.load("tiles", 32).fingerprint
+    assert json.loads(cli("prepare", "photos", "--out=tiles", "--size=32", "--json"))["others"] == []
+    assert sources.load("tiles", 32).fingerprint == before
+
+
 @pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_leaves_nothing_behind(spawn, tmp_path, number):
@@ -178,9 +242,9 @@ def test_a_tilde_means_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("USERPROFILE", os.environ["HOME"])
     monkeypatch.chdir(write(tmp_path / "here", {"~draft/0.png": synthetic.tile(0, 32)}))
     with sources.entries("~/in") as found:
-        preparation.prepare(found, "~/in", Path("~/out"), 32)
+        preparation.prepare({"~/in": found}, Path("~/out"), 32)
         with pytest.raises(UserError, match="inside the source"):
-            preparation.prepare(found, "~/in", "~/in/out", 32)
+            preparation.prepare({"~/in": found}, "~/in/out", 32)
     assert sources.load(Path("~/out"), 32).names == ["0a.png", "0b.png"]
     assert sources.load("~draft", 32).names == ["0.png"]
     assert not Path("~").exists()
@@ -201,7 +265,12 @@ def test_a_motif_on_transparency_shows_in_training_and_in_its_patch(cli, tmp_pat
     [
         (["--out=in/patches"], "inside the source"),
         (["--out=out", "--size=255"], "even number"),
-        (["--out=out", "--group=p6m"], "no symmetry group"),
+        (["--out=out", "--group=p5"], "no symmetry group"),
+        (["--out=out", "--keep=other.png"], "No image is named 'other.png'"),
+        (["--out=out", "--keep=blank", "--drop=in/blank.png"], "two different choices"),
+        (["--out=out", "--corners=blank.png=1,2,3"], "four points"),
+        (["--out=out", "--corners=blank.png=0,0,90,0,90,50,0,50"], "not all inside its 64×64 px"),
+        (["--out=out", "--corners=blank.png=0,0,20,20,40,40,0,50"], "don't enclose"),
         (["--out=out"], r"No image in in gave a patch; out/report\.html"),
     ],
 )
@@ -211,3 +280,4 @@ def test_refusals(cli, tmp_path, monkeypatch, arguments, message):
     with pytest.raises(SystemExit, match=message):
         cli("prepare", "in", *arguments)
     assert list(contents(tmp_path / "in")) == ["blank.png"]
+    assert not Path("out", choices.NAME).exists()

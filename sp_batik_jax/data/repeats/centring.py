@@ -15,14 +15,12 @@ from sp_batik_jax.symmetry import Operation
 
 _GRID = 128
 _WAVES = np.arange(-31, 32)
-_RADII = np.hypot(*np.meshgrid(_WAVES, _WAVES))
-# A slight blur forgives a hand's wobble, and the broadest waves, where lighting lives, count for less.
-_WEIGHTS = (np.exp(-((_RADII / 24) ** 2)) * _RADII / (_RADII + 1.5)).astype(np.float32)
+_PAIRS = np.stack(np.meshgrid(_WAVES, _WAVES, indexing="ij"), axis=2)
 _STARTS = 5
 
 
 class Fit(NamedTuple):
-    """A group about a point. `offset` leads from the cell's middle to it, as (x, y) in cells."""
+    """A group about a point. `offset` leads to it, as (x, y) in cells, from the middle or a hexagonal corner."""
 
     group: str
     offset: Vector
@@ -38,40 +36,57 @@ def _linear(op: Operation) -> Operation:
     return op._replace(shift_y=False, shift_x=False)
 
 
-def _matrix(op: Operation) -> Float[np.ndarray, "2 2"]:
-    """The operation's action on a (y, x) offset from the centre, before any shift."""
-    flips = np.diag([1.0 - 2 * op.flip_y, 1.0 - 2 * op.flip_x])
-    return flips[:, ::-1] if op.transpose else flips
+@functools.cache
+def _weights(hexagonal: bool) -> Float[np.ndarray, "waves waves"]:
+    """A slight blur forgives a hand's wobble, and the broadest waves, where lighting lives, count for less."""
+    down, across = _PAIRS.transpose(2, 0, 1)
+    radii = np.sqrt(down**2 + across**2 + hexagonal * down * across)
+    weights = np.exp(-((radii / 24) ** 2)) * radii / (radii + 1.5)
+    return (weights * (hexagonal * np.abs(down + across) <= _WAVES[-1])).astype(np.float32)
+
+
+@functools.cache
+def _moved_waves(op: Operation) -> np.ndarray:
+    """The operation on a spectrum, as flat indices. Those that leave the spectrum have no weight."""
+    return np.ravel_multi_index(
+        tuple((_PAIRS @ op.matrix - _WAVES[0]).transpose(2, 0, 1)), _PAIRS.shape[:2], mode="clip"
+    )
 
 
 def _members(group: str) -> list[Operation]:
     return sorted(symmetry.group(group) - {symmetry.IDENTITY})
 
 
+def _repeats(group: str) -> int:
+    return sum(_linear(op) == symmetry.IDENTITY for op in symmetry.group(group))
+
+
 @functools.cache
 def _lookup(op: Operation) -> np.ndarray:
     """For each centre on the grid, the flat index of the shift that the operation about that centre amounts to."""
     centres = np.indices((_GRID, _GRID)).reshape(2, -1)
-    shifts = (np.eye(2) - _matrix(op)) @ centres + np.array([[op.shift_y], [op.shift_x]]) * _GRID // 2
+    shifts = (np.eye(2) - op.matrix) @ centres + np.array([[op.shift_y], [op.shift_x]]) * _GRID // 2
     return np.ravel_multi_index(tuple(shifts.astype(int)), (_GRID, _GRID), mode="wrap").reshape(_GRID, _GRID)
 
 
 def _on_grid(cell: Picture) -> Float[np.ndarray, "grid grid 3"]:
-    return images.resize(images.coarsened(cell, 2 * _GRID), _GRID, wrap=True).astype(np.float32)
+    return recentred(cell, np.zeros(2), _GRID).astype(np.float32)
 
 
 class Symmetries:
-    """A cell's correlation with itself under every operation about every point, from one Fourier transform."""
+    """A cell's correlation with itself under every square, or every hexagonal, operation about every point."""
 
-    def __init__(self, cell: Picture) -> None:
+    def __init__(self, cell: Picture, hexagonal: bool = False) -> None:
+        self._hexagonal = hexagonal
         small = _on_grid(cell)
         # Measured from the cell's middle, a flip or turn of the cell is the same flip or turn of its spectrum.
-        to_middle = np.exp(1j * np.pi * _WAVES * (_GRID - 1) / _GRID)
+        to_middle = np.exp(1j * np.pi * _WAVES * (_GRID * (not hexagonal) - 1) / _GRID)
         spectrum = fft.fft2(small, axes=(0, 1))[np.ix_(_WAVES, _WAVES)]
-        spectrum *= (np.outer(to_middle, to_middle) * _WEIGHTS)[..., None]
+        spectrum *= (np.outer(to_middle, to_middle) * _weights(hexagonal))[..., None]
         spectrum /= np.linalg.norm(spectrum) + 1e-6
-        linear = {_linear(op) for op in symmetry.OPERATIONS.values()}
-        self._cross = {op: np.einsum("yxc,yxc->yx", spectrum, op(spectrum).conj()) for op in linear}
+        kind = symmetry.HEXAGONAL_OPERATIONS if hexagonal else symmetry.SQUARE_OPERATIONS
+        waves, linear = spectrum.reshape(-1, 3).conj(), {_linear(op) for op in kind.values()}
+        self._cross = {op: np.einsum("yxc,yxc->yx", spectrum, waves.take(_moved_waves(op), axis=0)) for op in linear}
         self._maps = {}
         for op, cross in self._cross.items():
             half = np.zeros((_GRID, _GRID // 2 + 1), np.complex64)
@@ -86,7 +101,7 @@ class Symmetries:
         """Newton's method on the correlations' Fourier series. `start` is (y, x)."""
         members = _members(group)
         crosses = np.stack([self._cross[_linear(op)] for op in members])
-        levers = np.stack([np.eye(2) - _matrix(op) for op in members])
+        levers = np.stack([np.eye(2) - op.matrix for op in members])
         halves = np.array([[op.shift_y, op.shift_x] for op in members]) / 2
         turns = 2j * np.pi * _WAVES
         derivatives = np.stack([turns**0, turns, turns**2])
@@ -109,8 +124,8 @@ class Symmetries:
             return Fit(group, np.zeros(2), np.ones(0))
         scores = self._scores(group)
         along = fft.fftfreq(_GRID)
-        # Half a period along the diagonal, every group is as good again.
-        scores[np.add.outer(np.abs(along), np.abs(along)) > 0.5 + 1 / _GRID] = -1
+        if not self._hexagonal:  # half a period along the diagonal, every group is as good again
+            scores[np.add.outer(np.abs(along), np.abs(along)) > 0.5 + 1 / _GRID] = -1
         scores -= 1e-3 * np.hypot(*np.meshgrid(along, along)).astype(np.float32)
         fits: list[Fit] = []
         floor = scores.max() - 0.12
@@ -122,16 +137,21 @@ class Symmetries:
                 break
         return max(fits, key=lambda fit: fit.match - 2e-4 * np.hypot(*fit.offset))
 
-    def best(self) -> Fit:
-        """The largest group that holds about as well as the cell's best single symmetry."""
-        coarse = {group: float(self._scores(group).max()) for group in symmetry.GROUPS if group != "p1"}
-        top = min(1.0, self.fit(max(coarse, key=coarse.__getitem__)).match)
-        needed = max(0.97 - 3 * (1 - top), 0.6 * top, 0.4)
+    def best(self, exact: float) -> Fit:
+        """The largest group that holds about as well as the cell's best single symmetry, or else by `exact`."""
+        groups = (
+            name for name, members in symmetry.GROUPS.items() if symmetry.is_hexagonal(members) == self._hexagonal
+        )
+        coarse = {group: float(self._scores(group).max()) for group in groups if group != "p1"}
+        # A cell of two repeats has its half shift exactly, which says nothing of how well its mirrors hold.
+        top = min(1.0, self.fit(max((name for name in coarse if _repeats(name) == 1), key=coarse.__getitem__)).match)
+        needed = max(exact - 3 * (1 - top), 0.6 * top, 0.4)
         best, most = self.fit("p1"), 0.0
         for group in sorted(coarse, key=lambda name: (-len(symmetry.GROUPS[name]), -coarse[name])):
             if len(_members(group)) * (min(top, coarse[group] + 0.12) - needed) > most:
                 fit = self.fit(group)
-                worth = float(np.sum(fit.matches - needed))
+                turning = [_linear(op) != symmetry.IDENTITY for op in _members(group)]
+                worth = float(np.sum(fit.matches[turning] - needed)) / _repeats(group) + 0.004 * (_repeats(group) - 1)
                 if worth > most + 0.002 and fit.matches.min() > needed - 0.1 * (1 - needed):
                     best, most = fit, worth
         return best
@@ -174,7 +194,7 @@ def _share(group: str, size: int) -> Float[np.ndarray, "size size 1"]:
 def made_exact(patch: Picture, group: str) -> Picture:
     """The patch rebuilt from its most typical part. Averaging the parts instead would show each line several times."""
     members, size = sorted(symmetry.group(group)), len(patch)
-    small = images.resize(patch, 64, wrap=True).astype(np.float32)
+    small = images.resize(patch, 64, True, symmetry.is_hexagonal(members)).astype(np.float32)
     stray = np.abs(small - symmetry.average(small, members))
     typical = min(members, key=lambda op: float(np.sum(op(stray) * _share(group, 64))))
     rebuilt = symmetry.average(typical(patch) * _share(group, size), members)

@@ -4,12 +4,12 @@ import numpy as np
 from jaxtyping import Float
 from scipy import fft, ndimage, optimize
 
-from sp_batik_jax import symmetry
+from sp_batik_jax import images, symmetry
 from sp_batik_jax.data.repeats import cutting, similarity
 from sp_batik_jax.data.repeats.cutting import UNIT_CORNERS, Corners, Cut
 from sp_batik_jax.data.repeats.similarity import Planes, Vector
 from sp_batik_jax.images import Picture
-from sp_batik_jax.symmetry import seams
+from sp_batik_jax.symmetry import detection, seams
 
 _SIDE = 128
 _HALF_TURN_NEEDED = 0.3
@@ -31,6 +31,26 @@ def edges_meet(image: Picture) -> bool:
         if variance > 25 and np.mean((first - last) ** 2) < 0.7 * variance:
             return True
     return False
+
+
+def has_many_copies(image: Picture, least: int) -> bool:
+    """A quick test of whether an image holds some motif this often."""
+    planes, _ = similarity.reduced(image, _SIDE)
+    planes = planes - similarity.blurred(planes, _SIDE / 16)
+    matches = fft.irfft2(np.sum(np.abs(fft.rfft2(planes)) ** 2, axis=0))
+    tops = (matches == ndimage.maximum_filter(matches, 5, mode="wrap")) & (matches > 0.6 * matches[0, 0])
+    return int(tops.sum()) >= least
+
+
+def is_designed_whole(image: Picture) -> bool:
+    """Whether it is symmetric to the last detail, and its corners are lit like its middle."""
+    small = images.fit(image, min(max(image.shape[:2]), 2 * _SIDE))
+    return len(detection.near(small)) > 1 and not _is_vignetted(small)
+
+
+def _is_vignetted(image: Picture) -> bool:
+    light = images.resize(image, 3).mean(axis=2)
+    return bool(light[::2, ::2].max() < 0.97 * light[1, ::2].min() < 0.94 * light[1, 1])
 
 
 def _longest_run(flags: np.ndarray) -> slice:
@@ -118,8 +138,8 @@ def from_tile_photo(image: Picture, size: int, period: Vector | None = None) -> 
     square = np.full(2, room.min())
     best = np.zeros((4, 2)), -1.0
     guesses = [(square, "p4m"), (room, "p4m"), (square, "p4"), (room, "pmm")]
-    known = period is not None and bool(np.all(period / scale < room))
-    for extent, group in [(period / scale, "pmm")] if known and period is not None else guesses:
+    known = period is not None and bool(np.all(period / scale < 1.1 * room))
+    for extent, group in [(np.minimum(period / scale, room), "pmm")] if known and period is not None else guesses:
         tried = _straightened(planes, centre, extent, group)
         best = tried if tried[1] > best[1] + 0.1 else best
         if best[1] > 0.8:
@@ -127,5 +147,7 @@ def from_tile_photo(image: Picture, size: int, period: Vector | None = None) -> 
     corners, match = best
     middle = corners.mean(axis=0)
     free = np.where(corners > middle, bounds - middle, middle) / (np.abs(corners - middle) + 1e-6)
-    corners = (middle + (corners - middle) * min(free.min(), 1 if known else np.inf)) * scale
-    return Cut(cutting.sample(tile, corners, (size, size)), corners + np.rint(low), match)
+    corners = (middle + (corners - middle) * (free.min(axis=0).clip(max=1) if known else free.min())) * scale
+    return Cut(
+        cutting.sample(tile, cutting.between(corners, cutting.spots((size, size)))), corners + np.rint(low), match
+    )

@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 from jaxtyping import Float
-from scipy import ndimage
+from PIL import Image
+from scipy import fft, ndimage
 
 from sp_batik_jax.data.repeats import similarity
-from sp_batik_jax.data.repeats.similarity import Planes, Vector
+from sp_batik_jax.data.repeats.similarity import Planes, Surface, Vector
 from sp_batik_jax.images import Picture
 
 Basis = Float[np.ndarray, "2 2"]
@@ -21,7 +22,10 @@ _ROUGH_SIDE = 224
 # Compression and resampling leave true copies this far apart: RMS grey levels, and at the worst spot.
 _NOISE = 2.2
 _LOCAL_NOISE = 13
-_SKEW_LIMIT = math.sin(math.radians(13))
+_TILT_SIDE = 128
+_TILTS = np.linspace(-0.45, 0.45, 7).tolist()  # by what share the scale changes across a photo
+# Each part of a photo that is searched: its share of the side, and its middle.
+_PARTS = [(0.65, 0.5, 0.5), *((0.5, x, y) for y in (0.27, 0.73) for x in (0.27, 0.73)), (0.35, 0.5, 0.5)]
 
 
 def area(basis: Basis) -> float:
@@ -37,12 +41,17 @@ def skew(basis: Basis) -> float:
     return abs(float(basis[0] @ basis[1] / lengths(basis).prod()))
 
 
-def _shortest(basis: Basis) -> Basis:
+def are_same(basis: Basis, other: Basis) -> bool:
+    steps = basis @ np.linalg.inv(other)
+    return bool(np.abs(steps - steps.round()).max() < 0.04 and round(area(steps)) == 1)
+
+
+def shortest(basis: Basis) -> Basis:
     """The same lattice on its two shortest vectors (Gauss's reduction)."""
     a, b = basis[np.argsort(lengths(basis))]
     steps = round(float(a @ b / (a @ a)))
     shorter = np.stack([a, b - steps * a])
-    return _shortest(shorter) if lengths(shorter)[1] < 0.999 * np.hypot(*b) else np.stack([a, b])
+    return shortest(shorter) if lengths(shorter)[1] < 0.999 * np.hypot(*b) else np.stack([a, b])
 
 
 def _apart(shifts: Shifts, first: Vector) -> np.ndarray:
@@ -65,6 +74,17 @@ def _stripe_normal(planes: Planes) -> Vector | None:
     slopes = np.stack([slope.ravel() for slope in np.gradient(smooth, axis=(2, 1))])
     spread, directions = np.linalg.eigh(np.einsum("ik,jk->ij", slopes, slopes))
     return directions[:, 1].astype(np.float64) if spread[0] < 0.002 * spread[1] else None
+
+
+def _seen_once(basis: Basis, shape: tuple[int, ...]) -> np.ndarray:
+    """The pixels that no step of the lattice keeps inside the image."""
+    y, x = np.indices(shape, sparse=True)
+    steps = np.array([step for step in itertools.product((-1, 0, 1), repeat=2) if any(step)]) @ basis
+    kept = [
+        (np.abs(x + dx - shape[1] / 2) < shape[1] / 2 - 4) & (np.abs(y + dy - shape[0] / 2) < shape[0] / 2 - 4)
+        for dx, dy in steps
+    ]
+    return ~np.any(kept, axis=0)
 
 
 def _exact(planes: Planes, scale: float) -> Basis | None:
@@ -94,18 +114,29 @@ def _exact(planes: Planes, scale: float) -> Basis | None:
     if normal is not None:
         across = first_true(np.outer(np.sort(np.abs(shifts @ normal)), normal))
         return None if across is None else np.stack([across, across[::-1] * [1, -1]])
-    first = first_true(shifts)
-    second = None if first is None else first_true(shifts[_apart(shifts, first)])
-    if first is None or second is None:
-        return None
-    return _fitted(_shortest(np.stack([first, second])), shifts)
+
+    def spanning(candidates: Shifts) -> Basis | None:
+        first = first_true(candidates)
+        second = None if first is None else first_true(candidates[_apart(candidates, first)])
+        return None if first is None or second is None else _fitted(shortest(np.stack([first, second])), candidates)
+
+    if (basis := spanning(shifts)) is None or not (once := _seen_once(basis, planes.shape[1:])).any():
+        return basis
+    # Long shifts may only have stepped over a watermark. What is seen just once can't show a repeat to be larger.
+    planes[:, once] = np.nan
+    smaller = spanning(
+        found.shifts[(found.sharpness > 0.12) & (np.hypot(*found.shifts.T) < 0.6 * lengths(basis).max())]
+    )
+    return basis if smaller is None else smaller
 
 
-def _rough(planes: Planes, _scale: float) -> Basis | None:
-    if min(planes.shape[1:]) < 32:
-        return None
-    planes = similarity.evenly_lit(similarity.blurred(planes, 1.0), min(planes.shape[1:]) / 8)
-    surface, overlap = similarity.mismatch(planes / (np.sqrt(2) * planes.std() + 1e-6).astype(np.float32))
+def as_good_as(mismatch: float) -> float:
+    """The largest mismatch that differs from this one no more than two shifts of one lattice do."""
+    return mismatch + 0.02 + 0.3 * min(mismatch, 1 - mismatch)
+
+
+def best_shifts(surface: Surface, overlap: Surface, slack: float = 0.0) -> Basis | None:
+    """The smallest lattice whose shifts match about as well as any. The surface is one less the correlation."""
     shifts, mismatch, sharpness = similarity.peaks(surface, overlap, 0.3, 0.8)
     # Along a stripe the match stays good all the way; between motifs it has to fail first.
     on_the_way = np.linspace(0, 1, 24)[:, None, None] * shifts
@@ -116,9 +147,16 @@ def _rough(planes: Planes, _scale: float) -> Basis | None:
         if not usable.any():
             return None
         best = mismatch[usable].min()
-        chosen.append(shifts[np.argmax(usable & (mismatch <= best + 0.02 + 0.3 * min(best, 1 - best)))])
+        chosen.append(shifts[np.argmax(usable & (mismatch <= as_good_as(float(best)) + slack))])
         usable &= _apart(shifts, chosen[0])
-    return _shortest(np.stack(chosen))
+    return shortest(np.stack(chosen))
+
+
+def _rough(planes: Planes, _scale: float) -> Basis | None:
+    if min(planes.shape[1:]) < 32:
+        return None
+    planes = similarity.evenly_lit(similarity.blurred(planes, 1.0), min(planes.shape[1:]) / 8)
+    return best_shifts(*similarity.mismatch(planes / (np.sqrt(2) * planes.std() + 1e-6).astype(np.float32)))
 
 
 def _middle(image: Picture, side: float) -> Picture:
@@ -156,39 +194,47 @@ def exact(image: Picture) -> Basis | None:
     return _zooming(_exact, image, _EXACT_SIDE, 1000)
 
 
-def rough(image: Picture) -> Iterator[Basis]:
-    """The smallest lattice whose shifts match about as well as any, whatever the lighting.
+def _untilted(image: Picture) -> Picture:
+    """The image under the perspective that gathers its spectrum into the fewest peaks. Its middle keeps its scale."""
 
-    Then the same for the image's middle, where perspective and folds have had less room to bend it.
+    def seen(picture: Image.Image, tilt: tuple[float, ...]) -> np.ndarray:
+        middle = np.array([[1, 0, picture.width / 2], [0, 1, picture.height / 2], [0, 0, 1]])
+        view = middle @ [[1, 0, 0], [0, 1, 0], [*np.divide(tilt, picture.size), 1]] @ np.linalg.inv(middle)
+        terms, ground = (
+            (view / view[2, 2]).ravel()[:8].tolist(),
+            picture.resize((1, 1), Image.Resampling.BOX).getpixel((0, 0)),
+        )
+        return np.asarray(
+            picture.transform(
+                picture.size, Image.Transform.PERSPECTIVE, terms, Image.Resampling.BILINEAR, fillcolor=ground
+            )
+        )
+
+    def peakiness(tilt: tuple[float, ...]) -> float:
+        power = np.abs(fft.rfft2((seen(detail, tilt) - np.float32(128)) * window)) ** 2
+        return float(np.sum(power**2) / (power.sum() ** 2 + 1))
+
+    grey = similarity.evenly_lit(similarity.reduced(image, _TILT_SIDE)[0], _TILT_SIDE / 12).mean(axis=0)
+    detail = Image.fromarray((128 + 40 * grey).clip(0, 255).astype(np.uint8))
+    window = np.sqrt(np.outer(*map(np.hanning, grey.shape))).astype(np.float32)
+    return seen(Image.fromarray(image), max(itertools.product(_TILTS, repeat=2), key=peakiness))
+
+
+def rough(image: Picture) -> Iterator[tuple[Basis, Vector]]:
+    """Guesses at the lattice of a photo, whatever its lighting, each with the point that it was seen about.
+
+    After the whole image come ever smaller parts, which perspective and folds have had less room to bend.
     """
-    for view in (image, _middle(image, 0.65 * min(image.shape[:2]))):
+    extent = np.array(image.shape[1::-1])
+
+    def views() -> Iterator[tuple[Picture, Vector]]:
+        yield image, extent / 2
+        yield _untilted(image), extent / 2
+        for share, x, y in _PARTS:
+            middle, reach = extent * (x, y), share * math.sqrt(extent.prod()) / 2
+            (left, top), (right, bottom) = np.clip([middle - reach, middle + reach], 0, extent).astype(int)
+            yield image[top:bottom, left:right], middle
+
+    for view, middle in views():
         if (basis := _zooming(_rough, view, _ROUGH_SIDE, 500)) is not None:
-            yield basis
-
-
-def upright(basis: Basis) -> Basis:
-    """The same cell with its first side pointing most nearly right and its second down, so that nothing is mirrored."""
-    a, b = basis[np.argsort(-(np.abs(basis[:, 0]) + 0.01 * basis[:, 1] * np.sign(basis[:, 0])) / lengths(basis))]
-    a = a * math.copysign(1, a[0])
-    return np.stack([a, b * math.copysign(1, a[0] * b[1] - a[1] * b[0])])
-
-
-def _rectangles(basis: Basis, most: int) -> Iterator[Basis]:
-    """Nearly right-angled cells of up to `most` repeats."""
-    steps = [(i, j) for i in range(4) for j in range(-3, 4) if (i, j) > (0, 0) and math.gcd(i, j) == 1]
-    for (i, j), (k, m) in itertools.combinations(steps, 2):
-        repeats = abs(i * m - j * k)
-        cell = np.array([[i, j], [k, m]]) @ basis
-        if repeats <= most and skew(cell) <= (_SKEW_LIMIT if repeats <= 2 else 0.01):
-            yield cell
-
-
-def cells(basis: Basis, most: int) -> list[Basis]:
-    """Cells to cut, best first: the smallest rectangle, which a square shows without shearing, then the others."""
-    basis = _shortest(basis)
-
-    def cost(cell: Basis) -> float:
-        return area(cell) / area(basis) + 12 * skew(cell) + 0.01 * float(lengths(cell).max() / lengths(cell).min())
-
-    others = [] if skew(basis) <= _SKEW_LIMIT else [basis]
-    return [upright(cell) for cell in [*sorted(_rectangles(basis, most), key=cost)[:2], *others]]
+            yield basis, middle

@@ -1,24 +1,38 @@
-"""From one image to one centred, square patch, or the reason that it gives none."""
+"""From one image to one centred patch and its cell, or the reason that it gives none."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from sp_batik_jax import images, symmetry
-from sp_batik_jax.data.repeats import centring, cutting, framing, lattice, similarity
+from sp_batik_jax.data.repeats import centring, cloth, cutting, framing, lattice, shaping, similarity
 from sp_batik_jax.data.repeats.cutting import UNIT_CORNERS, Corners, Cut
 from sp_batik_jax.data.repeats.lattice import Basis
 from sp_batik_jax.images import Picture
+from sp_batik_jax.symmetry import detection
+from sp_batik_jax.symmetry.cell import HEXAGONAL, Cell
 
 SMALLEST_IMAGE = 24
-SMALLEST_CLOTH_CELL = 40
+SMALLEST_CLOTH_CELL = 36
 # The least correlation that is taken: between a cloth's repeats, and across a photographed tile.
-CLOTH_MATCH = 0.62
+CLOTH_MATCH = 0.6
 TILE_MATCH = 0.7
 # And under each operation of a group that is to be made exact. What a file lacks, its designer left out on purpose.
 GROUP_MATCH = {"repeat": 0.8, "tile": 0.7, "tile photo": 0.6, "cloth": 0.6}
-_EXACT = 0.97
+# A warp that stretches repeats by more than this has forced a match. Past the second match, no better one is sought.
+_MOST_BEND = 0.13
+_SURE_MATCH = 0.7
+_USUAL_STRIPES = 0.25
+# An image that shows this many repeats, matching this well, is a cloth and never one tile.
+_MANY_REPEATS = 4
+_SOME_MATCH = 0.5
+_NEAR_COPIES = 0.9
+_EXACT, _EXACT_IN_PHOTOS = 0.97, 0.94
+_FILES = ("repeat", "tile")
+# The share by which a symmetric cell may be stretched in a photo, and in a file, and still be made regular.
+_PHOTO_PLAY, _FILE_PLAY = 0.04, 0.005
 _NOT_IN_VIEW = "It may repeat, but no whole repeat is in view. Show at least two each way."
 _NO_PATTERN = "No regular repeat or single tile was found. Photograph cloth flat, evenly lit and square on."
 
@@ -29,8 +43,11 @@ class LeftOutError(Exception):
 
 class Patch(NamedTuple):
     pixels: Picture
+    cell: Cell
+    form: str
+    """How the cell was chosen: see `shaping.Choice`."""
     kind: str
-    """One of "repeat" (exact), "cloth" (rough repeats), "tile" (the whole image) or "tile photo" (a part)."""
+    """One of "repeat" (exact), "cloth" (rough), "tile" (the whole image), "tile photo" (a part) or "corners"."""
     basis: Basis
     """The smallest repeat's two vectors."""
     corners: Corners
@@ -43,95 +60,139 @@ class Patch(NamedTuple):
 
 class _Found(NamedTuple):
     kind: str
+    cut: Cut
     basis: Basis
-    cuts: list[Cut]
+    """The cut's sides, without perspective."""
 
 
-def sides(corners: Corners) -> Basis:
-    return UNIT_CORNERS.T @ corners
+class _Option(NamedTuple):
+    cut: Cut
+    sides: Basis
+    form: str
 
 
-def _copies(cell: Basis) -> np.ndarray:
-    """How many cells, across and down, come nearest to a square."""
-    lengths = lattice.lengths(cell)
-    return np.rint(lengths.max() / lengths - 0.05).astype(int)
+def _whole(image: Picture, cell: Cell | None = None) -> _Found:
+    whole = np.diag(np.array(image.shape[1::-1], float))
+    cut = Cut(image, (UNIT_CORNERS + 0.5) @ whole, similarity.match(image, whole))
+    return _Found("tile", cut, whole if cell is None else cell.matrix.T * image.shape[1])
 
 
-def turn(corners: Corners) -> float:
-    """Degrees clockwise from level."""
-    x, y = sides(corners)[0]
-    return math.degrees(math.atan2(y, x))
-
-
-def _second_is_upright(cuts: list[Cut]) -> bool:
-    turns = [abs(turn(cut.corners)) for cut in cuts]
-    return len(cuts) > 1 and turns[0] > 20 and turns[1] < 10 and lattice.skew(sides(cuts[1].corners)) < 0.15
+def _inner_repeat(tile: Picture, size: int) -> Basis | None:
+    """A smaller repeat that shows when a seamless tile is laid beside itself, in the tile's widths and heights."""
+    if not centring.may_repeat_within(tile):
+        return None
+    tile = tile if max(tile.shape[:2]) <= 4 * size else images.fit(tile, 4 * size)
+    basis = lattice.exact(np.tile(tile, (2, 2, 1)))
+    steps = None if basis is None else basis / tile.shape[1::-1]
+    return steps if steps is not None and lattice.area(steps) < 0.75 else None
 
 
 def _design(image: Picture, basis: Basis, size: int) -> _Found:
-    cells = lattice.cells(basis, most=6)
-    cuts = [cutting.from_design(image, basis, cell * _copies(cell)[:, None], size) for cell in cells]
-    return _Found("repeat", basis, cuts)
+    cut = cutting.from_design(image, basis := lattice.shortest(basis), size)
+    # A watermark favours the long shifts that step over it, and the cut is free of it.
+    if (steps := _inner_repeat(cut.pixels, size)) is not None:
+        cut = cutting.from_design(image, basis := lattice.shortest(steps @ basis), size)
+    return _Found("repeat", cut, basis)
+
+
+def _repeats(image: Picture, reading: cloth.Cloth) -> float:
+    return image.shape[0] * image.shape[1] / lattice.area(reading.basis)
+
+
+def _cloth(image: Picture, reading: cloth.Cloth, size: int, keep: bool = False) -> _Found:
+    if reading.tracked is None:
+        raise LeftOutError(_NOT_IN_VIEW)
+    if keep:
+        return _Found("cloth", cloth.cut(image, reading, size), reading.basis)
+    if reading.bend > _MOST_BEND:
+        raise LeftOutError("Its repeats are too bent or too irregular to straighten. Lay the cloth flat.")
+    cut = cloth.cut(image, reading, size)
+    best = shaping.choices(cut.pixels, reading.basis)[0]
+    if best.form != "bands":  # lines of text and planks match along their length without repeating
+        free = max(0.0, reading.stripes - _USUAL_STRIPES) / (1 - _USUAL_STRIPES)
+        cut = cut._replace(match=max(0.0, (reading.match - free) / (1 - free)))
+    if cut.match < CLOTH_MATCH:
+        raise LeftOutError(
+            f"Its repeats are too unlike: they match {_percent(cut.match)}, and {CLOTH_MATCH:.0%} is needed."
+        )
+    side, needed = math.sqrt(lattice.area(best.steps @ reading.basis)), min(SMALLEST_CLOTH_CELL, size // 2)
+    if side < needed:
+        raise LeftOutError(f"Its repeat is only {math.floor(side)} px, and {needed} is needed. Photograph it closer.")
+    return _Found("cloth", cut, reading.basis)
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that a figure which falls short never reads as enough."""
+    return f"{math.floor(100 * max(share, 0))}%"
 
 
 def _tile(image: Picture, size: int) -> _Found:
-    """The whole image, or a smaller repeat that shows only when it is laid beside itself."""
-    height, width = image.shape[:2]
-    whole = np.diag([float(width), float(height)])
-    if centring.may_repeat_within(image):
-        cell = image if max(height, width) <= 4 * size else images.fit(image, 4 * size)
-        doubled, scale = np.tile(cell, (2, 2, 1)), np.diag(whole) / cell.shape[1::-1]
-        basis = lattice.exact(doubled)
-        if basis is not None and lattice.area(basis * scale) < 0.75 * width * height:
-            cuts = _design(doubled, basis, size).cuts
-            moved = [cut._replace(corners=cut.corners * scale - [width / 2, height / 2]) for cut in cuts]
-            return _Found("repeat", basis * scale, moved)
-    return _Found("tile", whole, [Cut(image, (UNIT_CORNERS + 0.5) @ whole, similarity.match(image, whole))])
-
-
-def _cloth(image: Picture, basis: Basis, size: int) -> _Found:
-    cells = [cell * _copies(cell)[:, None] for cell in lattice.cells(basis, most=2)]
-    cuts = [cut for cell in cells if (cut := cutting.from_cloth(image, cell, size))]
-    if not cuts:
-        raise LeftOutError(_NOT_IN_VIEW)
-    if (match := max(cut.match for cut in cuts)) < CLOTH_MATCH:
-        raise LeftOutError(f"Its repeats are too unlike: they match {match:.0%}, and {CLOTH_MATCH:.0%} is needed.")
-    side, needed = math.sqrt(lattice.area(cells[0])), min(SMALLEST_CLOTH_CELL, size // 2)
-    if side < needed:
-        raise LeftOutError(f"Its repeat is only {side:.0f} px, and {needed} is needed. Photograph it closer.")
-    cuts = [cut for cut in cuts if cut.match >= CLOTH_MATCH]
-    # Hand-drawn motifs have a right way up, however symmetric they measure.
-    return _Found("cloth", basis, [cuts[1], cuts[0]] if _second_is_upright(cuts) else cuts)
+    """The whole of a seamless image, unless it holds a smaller repeat."""
+    if (steps := _inner_repeat(image, size)) is None:
+        return _whole(image)
+    tile = image if max(image.shape[:2]) <= 4 * size else images.fit(image, 4 * size)
+    extent = np.array(image.shape[1::-1])
+    scale, basis = extent / tile.shape[1::-1], lattice.shortest(steps * extent)
+    cut = cutting.from_design(np.tile(tile, (2, 2, 1)), basis / scale, size)
+    return _Found("repeat", cut._replace(corners=cut.corners * scale - extent / 2), basis)
 
 
 def _is_finished_tile(image: Picture) -> bool:
     """Edges that are blank, or fall on a line of the design, leave an exact symmetry as the only sign of a tile."""
     if framing.edges_meet(image):
         return True
-    fit = centring.Symmetries(image).best()
+    fit = centring.Symmetries(image).best(_EXACT)
     order, centred = len(symmetry.GROUPS[fit.group]), np.abs(fit.offset).max() < 0.004
     # Symmetric but off-centre on a plain ground, it is a picture of a tile, with a margin to trim.
     return bool(fit.match > _EXACT and order >= (2 if centred else 4) and (centred or not framing.has_backdrop(image)))
 
 
-def _photo(image: Picture, size: int) -> _Found:
-    reasons, period = [], None
-    for basis in lattice.rough(image):
+def _tile_or_cloth(image: Picture, size: int) -> _Found:
+    """Edges also meet on a whole number of repeats, with a watermark on one or with dark corners."""
+    if not framing.has_many_copies(image, _MANY_REPEATS) or framing.is_designed_whole(image):
+        return _tile(image, size)
+    reading = next(cloth.readings(image), None)
+    if reading is None or reading.match < _NEAR_COPIES or _repeats(image, reading) < _MANY_REPEATS - 0.5:
+        return _tile(image, size)
+    return _cloth(image, reading, size)
+
+
+def _upright_period(image: Picture, reading: cloth.Cloth) -> similarity.Vector | None:
+    """A crop of little more than one repeat has no neighbour to match, but its mirrors can still frame it."""
+    cell = shaping.plain_cells(reading.basis)[0] @ reading.basis
+    upright = np.abs(cell).trace() > 0.95 * np.abs(cell).sum()
+    return lattice.lengths(cell) if upright and 4 * lattice.area(cell) > image.shape[0] * image.shape[1] else None
+
+
+def _photo(image: Picture, size: int, keep: bool) -> _Found:
+    taken: list[_Found] = []
+    refused: list[tuple[cloth.Cloth, str]] = []
+    for reading in cloth.readings(image):
         try:
-            return _cloth(image, basis, size)
+            taken.append(_cloth(image, reading, size))
         except LeftOutError as error:
-            reasons.append(str(error))
-        # A crop of little more than one repeat has no neighbour to match, but its mirrors can still frame it.
-        cell = lattice.cells(basis, most=2)[0]
-        if reasons == [_NOT_IN_VIEW] and np.abs(cell).trace() > 0.95 * np.abs(cell).sum():
-            period = lattice.lengths(cell)
-    cut = framing.from_tile_photo(image, size, period)
-    if cut is None or cut.match < TILE_MATCH:
-        raise LeftOutError([*reasons, _NO_PATTERN][0])
-    return _Found("tile photo", sides(cut.corners), [cut])
+            refused.append((reading, str(error)))
+        if taken and taken[-1].cut.match >= _SURE_MATCH:
+            break
+    if taken:
+        return max(taken, key=lambda found: found.cut.match)
+    best, reason = max(refused, key=lambda each: each[0].match - each[0].bend, default=(None, _NO_PATTERN))
+    cut = framing.from_tile_photo(image, size, _upright_period(image, refused[0][0]) if refused else None)
+    if cut is not None and (cut.match >= TILE_MATCH or (keep and (best is None or cut.match > best.match))):
+        # Many repeats are symmetric together too, and would pass for one tile.
+        sides = cutting.sides(cut.corners)
+        repeating = (each for each, _ in refused if each.match >= _SOME_MATCH and each.bend <= _MOST_BEND)
+        several = any(lattice.area(sides) > _MANY_REPEATS * lattice.area(each.basis) for each in repeating)
+        if not several and not framing.has_many_copies(cut.pixels, _MANY_REPEATS**2):
+            return _Found("tile photo", cut, sides)
+    if not keep:
+        raise LeftOutError(
+            reason if best is None or best.tracked is None or best.match > cloth.HOPELESS else _NO_PATTERN
+        )
+    return _whole(image) if best is None or best.tracked is None else _cloth(image, best, size, keep)
 
 
-def _find(image: Picture, size: int) -> _Found:
+def _find(image: Picture, size: int, keep: bool) -> _Found:
     """Tries the surest evidence first."""
     if min(image.shape[:2]) < SMALLEST_IMAGE:
         raise LeftOutError(f"It is only {image.shape[1]}×{image.shape[0]} px, and {SMALLEST_IMAGE} is needed.")
@@ -143,43 +204,97 @@ def _find(image: Picture, size: int) -> _Found:
     detail = np.abs(planes - similarity.blurred(planes, 2.0))[:, 3:-3, 3:-3].max(initial=0)
     if detail < max(3, 0.05 * np.ptp(planes, axis=(1, 2)).max()):
         raise LeftOutError("It is blank, or only a wash of colour or a fine texture.")
-    return _tile(image, size) if _is_finished_tile(image) else _photo(image, size)
+    return _tile_or_cloth(image, size) if _is_finished_tile(image) else _photo(image, size, keep)
 
 
-def _turned(cut: Cut) -> Cut:
-    return Cut(np.ascontiguousarray(np.rot90(cut.pixels)), cut.corners[[1, 3, 0, 2]], cut.match)
+def _options(found: _Found, size: int, group: str | None) -> Iterator[_Option]:
+    """The cells that are worth trying for a group, or for whatever symmetry the pattern has."""
+    members = symmetry.group(group or "p1")
+    if found.kind in ("repeat", "cloth"):
+        choices = shaping.choices(found.cut.pixels, found.basis)
+    else:  # the user or the tile has chosen, though a rhombus may need its other side to be the hexagonal cell
+        choices = [shaping.Choice(np.eye(2, dtype=int), "plain"), shaping.hexagonal(found.basis, keep_first=True)]
+    *plain, hexagonal = choices
+    if group is None:
+        choices = [plain[0], *[hexagonal] * shaping.is_nearly_hexagonal(hexagonal.steps @ found.basis)]
+    elif symmetry.is_hexagonal(members):
+        choices = [hexagonal]
+    else:
+        turns = len(members) > 1 and symmetry.OPERATIONS["r90"] not in members and group != "p2"
+        choices = plain + [each._replace(steps=np.array([[0, 1], [-1, 0]]) @ each.steps) for each in plain] * turns
+    for steps, form in choices:
+        yield _Option(cutting.rebased(found.cut, steps, size), steps @ found.basis, form)
 
 
-def _for_group(cuts: list[Cut], group: str, needed: float) -> tuple[Cut, centring.Fit]:
-    """The first cut, upright or on its side, that has the group about as well as any."""
-    on_side = [] if symmetry.OPERATIONS["r90"] in symmetry.group(group) else [_turned(cut) for cut in cuts]
-    best = cuts[0], centring.Symmetries(cuts[0].pixels).fit(group)
-    for cut in [*cuts[1:], *on_side]:
-        if best[1].match < _EXACT and (fit := centring.Symmetries(cut.pixels).fit(group)).match > best[1].match + 0.08:
-            best = cut, fit
-    weakest = float(best[1].matches.min(initial=1))
+def _for_itself(found: _Found, size: int) -> tuple[_Option, centring.Fit]:
+    """The usual cell, unless the pattern has threefold turns about as clearly as anything that this one shows."""
+    first, *others = _options(found, size, None)
+    exact = _EXACT if found.kind in _FILES else _EXACT_IN_PHOTOS
+    fit = centring.Symmetries(first.cut.pixels).best(exact)
+    for other in others:
+        turns = centring.Symmetries(other.cut.pixels, hexagonal=True).best(exact)
+        usual = fit.match if fit.group != "p1" else 1.0 if found.kind == "repeat" else 0.7
+        if turns.group != "p1" and turns.match > usual - max(0.03, 1 - usual):
+            return other, turns
+    return first, fit
+
+
+def _for_group(found: _Found, size: int, group: str, needed: float) -> tuple[_Option, centring.Fit]:
+    """The first cell, upright or on its side, that has the group about as well as any."""
+    fits = (
+        (each, centring.Symmetries(each.cut.pixels, each.form == "hexagonal").fit(group))
+        for each in _options(found, size, group)
+    )
+    best = next(fits)
+    while best[1].match < _EXACT and (other := next(fits, None)):
+        best = other if other[1].match > best[1].match + 0.08 else best
+    weakest = max(0.0, float(best[1].matches.min(initial=1)))
     if weakest < needed:
-        own = centring.Symmetries(cuts[0].pixels).best().group
+        own = _for_itself(found, size)[1].group
+        roughly = symmetry.GROUPS[group] <= symmetry.GROUPS[own]
+        verdict = f"It is only roughly {group}" if roughly else f"It is nearer {own} than {group}"
         raise LeftOutError(
-            f"It is {own}, and not nearly {group}: it matches {max(weakest, 0):.0%}, and {needed:.0%} is needed."
+            f"{verdict}: the weakest of {group}'s symmetries matches {_percent(weakest)}, and {needed:.0%} is needed."
         )
     return best
 
 
-def _for_itself(cuts: list[Cut]) -> tuple[Cut, centring.Fit]:
-    """The first cut, unless it would tip over a pattern that has an upright and a larger cell would not."""
-    fit = centring.Symmetries(cuts[0].pixels).best()
-    if not fit.group.startswith("p4") and _second_is_upright(cuts):
-        return cuts[1], centring.Symmetries(cuts[1].pixels).best()
-    return cuts[0], fit
+def patch(
+    image: Picture,
+    size: int,
+    group: str | None = None,
+    *,
+    cell: Cell | None = None,
+    corners: Corners | None = None,
+    keep: bool = False,
+) -> Patch:
+    """The image's repeat, centred on its symmetry. With a group, that symmetry is made exact.
 
-
-def patch(image: Picture, size: int, group: str | None = None) -> Patch:
-    """The image's repeat, centred on its symmetry. With a group, that symmetry is made exact."""
-    found = _find(image, size)
-    cut, fit = _for_group(found.cuts, group, GROUP_MATCH[found.kind]) if group else _for_itself(found.cuts)
-    pixels = centring.recentred(cut.pixels, fit.offset, size)
-    corners = cut.corners + fit.offset @ sides(cut.corners)
+    An image with a `cell` is a tile already. `corners` says where the repeat is, and `keep` takes the best guess.
+    """
+    if corners is not None:
+        found, keep = _Found("corners", *cloth.between_corners(image, corners, size)), True
+    elif cell is not None or detection.is_threefold(image):
+        found = _whole(image, cell or HEXAGONAL)
+    else:
+        try:
+            found = _find(image, size, keep)
+        except LeftOutError:
+            if not keep:
+                raise
+            found = _whole(image)
+    (cut, sides, form), fit = (
+        _for_group(found, size, group, 0.0 if keep else GROUP_MATCH["cloth" if cell else found.kind])
+        if group
+        else _for_itself(found, size)
+    )
+    offset = fit.offset - 0.5 / size * (form == "hexagonal")  # whose centre is that of the first pixel
+    pixels = centring.recentred(cut.pixels, offset, size)
     pixels = centring.made_exact(pixels, group) if group else pixels
+    play = _FILE_PLAY if found.kind in _FILES else _PHOTO_PLAY
+    shape = Cell.of(sides.T) if form == "bands" or cell else shaping.settled(sides, fit.group, play)
+    placed = cut.corners + offset @ cutting.sides(cut.corners)
     confidence = min(cut.match, fit.match) if group else cut.match
-    return Patch(pixels, found.kind, found.basis, corners, fit.group, fit.match, confidence)
+    return Patch(
+        pixels, shape, form, found.kind, cutting.sides(found.cut.corners), placed, fit.group, fit.match, confidence
+    )

@@ -16,6 +16,7 @@ from sp_batik_jax.images import Picture
 Planes = Float[np.ndarray, "3 _ _"]
 Surface = Float[np.ndarray, "_ _"]
 Vector = Float[np.ndarray, "2"]
+Points = Float[np.ndarray, "... 2"]
 
 _LONGEST_SHIFT = 0.88
 _MOST_PEAKS = 400
@@ -83,6 +84,19 @@ def mismatch(planes: Planes) -> tuple[Surface, Surface]:
     return (energy + energy[::-1, ::-1] - 2 * products) / (overlap * planes.size), overlap
 
 
+def partial_mismatch(planes: Planes) -> tuple[Surface, Surface]:
+    """One less the correlation at every shift, and the share that overlaps, for planes that are 0 where unseen."""
+    reach = [int(side * _LONGEST_SHIFT) for side in planes.shape[1:]]
+    padded = [fft.next_fast_len(side + most, True) for side, most in zip(planes.shape[1:], reach, strict=True)]
+    energy = np.einsum("cyx,cyx->yx", planes, planes)
+    *colours, power, seen = fft.rfft2(np.stack([*planes, energy, np.sign(energy)]), padded)
+    spectra = np.stack([sum(np.abs(colour) ** 2 for colour in colours), (power * seen.conj()).real, np.abs(seen) ** 2])
+    products, energies, overlap = np.roll(fft.irfft2(spectra, padded), reach, (1, 2))[
+        :, : 2 * reach[0] + 1, : 2 * reach[1] + 1
+    ]
+    return 1 - products / np.maximum(energies, 1), overlap / overlap.max()
+
+
 def at(surface: Surface, shifts: Float[np.ndarray, "shifts 2"]) -> Float[np.ndarray, " shifts"]:
     return ndimage.map_coordinates(surface, (shifts[:, ::-1] + np.array(surface.shape) // 2).T, order=1, mode="nearest")
 
@@ -134,7 +148,7 @@ def match(image: Picture, shifts: Float[np.ndarray, "shifts 2"]) -> float:
 
 
 def largest_difference(planes: Planes, shift: Vector) -> float:
-    """The worst local mismatch under one shift: it shows a small motif that the mean hides."""
+    """The worst local mismatch under one shift: it shows a small motif that the mean hides. NaNs are passed over."""
     moved, fixed = planes, planes
     for offset in shift[::-1]:  # rows, then columns, each brought to the middle axis in turn
         whole = math.floor(offset)
@@ -144,4 +158,4 @@ def largest_difference(planes: Planes, shift: Vector) -> float:
         taps = [weight * moved[:, start + whole + k : stop + whole + k] for k, weight in enumerate(cubic, -1)]
         moved, fixed = (part.swapaxes(1, 2) for part in (taps[0] + taps[1] + taps[2] + taps[3], fixed[:, start:stop]))
         planes = fixed
-    return float(np.sqrt(np.mean((moved - fixed) ** 2, axis=0).max()))
+    return float(np.sqrt(np.fmax.reduce(np.mean((moved - fixed) ** 2, axis=0), axis=None)))

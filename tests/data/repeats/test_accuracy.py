@@ -2,7 +2,7 @@
 
 The tests take a quick sample. For the figures in docs/prepare.md, run the whole sets:
 
-    python tests/data/repeats/test_accuracy.py FOLDER_OF_TEST_DATA [tuning | held-out | centres]...
+    python tests/data/repeats/test_accuracy.py FOLDER_OF_TEST_DATA [tuning | held-out | centres | cloth | other]...
 """
 
 import io
@@ -11,12 +11,13 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 from scipy import ndimage
+from scipy.spatial.transform import Rotation
 
 from sp_batik_jax import images
 from sp_batik_jax.data import listing
-from sp_batik_jax.data.repeats import lattice, patches
+from sp_batik_jax.data.repeats import cutting, lattice, patches
 
 
 def photographed(path):
@@ -48,12 +49,99 @@ def repeat_fault(path):
         patch = patches.patch(image, 256)
     except patches.LeftOutError as error:
         return f"left out: {error}"
-    share = lattice.area(patches.sides(patch.corners)) / period**2
+    share = lattice.area(cutting.sides(patch.corners)) / period**2
     difference = ndimage.gaussian_filter(retiled(patch, image.shape) - image, (1.5, 1.5, 0))[2:-2, 2:-2]
     rms, worst = np.sqrt(np.mean(difference**2)), np.abs(difference).mean(axis=2).max()
     if share > 1.02 or rms > 5 or worst > 40:
         return f"{patch.kind} of {share:.2f} known repeats, off by {rms:.1f} RMS and {worst:.0f} at worst"
     return None
+
+
+def on_cloth(tile, seed, cell=((1, 0), (0, 1)), askew=8):
+    """A phone's photo of cloth printed with the tile, and the map from its points to the cloth's, in tiles.
+
+    The camera is up to 25° off square, the cloth is draped and unevenly lit, and a green watermark is written on it.
+    """
+    rng, side = np.random.default_rng(seed), 480
+    period, focal = side / rng.uniform(2.8, 6), side * rng.uniform(1, 1.6)
+    lean = np.radians(rng.uniform(0, 25)) * np.exp(2j * np.pi * rng.random())
+    camera = Rotation.from_rotvec([lean.real, lean.imag, 0]) * Rotation.from_rotvec(
+        [0, 0, rng.uniform(-askew, askew)], degrees=True
+    )
+    waves = rng.normal(size=(2, 6)) * 0.9
+    heights, phases, start = rng.normal(size=(6, 2)) * 0.012, rng.uniform(0, 7, 6), rng.random(2)
+
+    def to_cloth(points):
+        rays = np.c_[(points - side / 2) / focal, np.ones(len(points))] @ camera.as_matrix()
+        middle = camera.as_matrix()[2]
+        flat = (rays[:, :2] / rays[:, 2:] - middle[:2] / middle[2]) * middle[2] * focal / period
+        return (flat + np.sin(flat @ waves + phases) @ heights) @ np.linalg.inv(cell) + start
+
+    points = np.indices((side, side))[::-1].reshape(2, -1).T + 0.5
+    small = np.asarray(
+        Image.fromarray(np.tile(tile, (3, 3, 1))).resize(
+            (3 * int(1.3 * period * np.abs(cell).max()),) * 2, Image.LANCZOS
+        )
+    )
+    photo = looked_up(small, to_cloth(points) % 1 / 3 + 1 / 3).reshape(side, side, 3)
+    offsets = (points / side - 0.5).reshape(side, side, 2)
+    photo *= (0.95 - rng.uniform(0, 0.9) * np.sum(offsets**2, axis=2) + offsets @ rng.uniform(-0.2, 0.2, 2))[..., None]
+    marked = Image.fromarray((photo + rng.normal(0, 3, photo.shape)).clip(0, 255).astype(np.uint8))
+    ImageDraw.Draw(marked).text(rng.uniform(0.3, 0.7, 2) * side, "batik.shop", (0, 255, 0), anchor="mm", font_size=36)
+    return images.read(images.encode_jpeg(np.asarray(marked), 80)), to_cloth
+
+
+def looked_up(tile, places):
+    where = (places * tile.shape[1::-1] - 0.5).T[::-1]
+    return np.stack([ndimage.map_coordinates(tile[..., c], where, float, 1, "grid-wrap") for c in range(3)], axis=1)
+
+
+def is_green(picture):
+    return picture[..., 1] > picture[..., [0, 2]].max(axis=2) + 70.0
+
+
+def cloth_fault(path):
+    """The patch must show the part of the design that it says it does, join up as the design does, and be unmarked."""
+    tile = images.read(path)
+    photo, to_cloth = on_cloth(tile, zlib.crc32(path.name.encode()))
+    try:
+        patch = patches.patch(photo, 128)
+    except patches.LeftOutError as error:
+        return f"left out: {error}"
+    sides = cutting.sides(to_cloth(patch.corners))
+    places = cutting.spots((64, 64)).reshape(-1, 2) @ sides + to_cloth(patch.corners.mean(axis=0)[None])
+    blurred = ndimage.gaussian_filter(images.resize(tile, 128, wrap=True).astype(float), (1.5, 1.5, 0), mode="wrap")
+
+    def likeness(first, second):
+        """At the best shift."""
+        spectra = [np.fft.fft2((each - each.mean(axis=0)).reshape(64, 64, 3), axes=(0, 1)) for each in (first, second)]
+        cross = np.fft.ifft2((spectra[0] * spectra[1].conj()).sum(axis=2)).real * 64**2
+        return cross.max() / np.prod([np.linalg.norm(each) for each in spectra])
+
+    shown = ndimage.gaussian_filter(images.resize(patch.pixels, 64).astype(float), (0.8, 0.8, 0), mode="wrap").reshape(
+        -1, 3
+    )
+    worst = min(likeness(shown, looked_up(blurred, places + shift)) for shift in (0, *sides, *-sides))
+    if worst < 0.8 or is_green(patch.pixels).sum() > 4:
+        return f"bad cut: {patch.kind}, {worst:.2f} like the design, {is_green(patch.pixels).sum()} marked pixels"
+    return None
+
+
+def other_fault(path):
+    """A design's motifs, scattered so that nothing repeats, and photographed in the same way, must be left out."""
+    rng, design = (
+        np.random.default_rng(zlib.crc32(path.name.encode())),
+        Image.open(path).convert("RGBA").resize((160, 160)),
+    )
+    scattered = Image.new("RGB", (1024, 1024), "white")
+    for _ in range(200):
+        motif = design.rotate(rng.uniform(0, 360), Image.BILINEAR, True)
+        scattered.paste(motif, tuple(rng.integers(-200, 1024, 2).tolist()), motif)
+    try:
+        patch = patches.patch(on_cloth(np.asarray(scattered), rng, np.eye(2) * 8)[0], 128)
+    except patches.LeftOutError:
+        return None
+    return f"{patch.kind} at {patch.confidence:.0%}"
 
 
 def benchmark_tile(path):
@@ -84,6 +172,9 @@ def cases(shared, name):
     return {
         "tuning": (repeat_fault, repeats[::2]),
         "held-out": (repeat_fault, repeats[1::2]),
+        "cloth-tuning": (cloth_fault, repeats[::2]),
+        "cloth": (cloth_fault, repeats[1::2]),
+        "other": (other_fault, repeats[1::4]),
         "centres": (centre_fault, quadrants),
     }[name]
 
@@ -98,13 +189,19 @@ def test_known_repeats_are_found(shared):
     assert faults(check, paths[::7]) == {}
 
 
+def test_photographed_cloth_is_cut_well_and_scattered_motifs_are_left_out(shared):
+    for name, every in (("cloth-tuning", 20), ("other", 40)):
+        check, paths = cases(shared, name)
+        assert faults(check, paths[::every]) == {}
+
+
 def test_shifted_tiles_come_back_centred(shared):
     check, paths = cases(shared, "centres")
     assert faults(check, paths[::50]) == {}
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or ["tuning", "held-out", "centres"]:
+    for name in sys.argv[2:] or ["tuning", "held-out", "centres", "cloth", "other"]:
         check, paths = cases(Path(sys.argv[1]), name)
         found = faults(check, paths)
         print(f"{name}: {len(paths) - len(found)} of {len(paths)}")

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from scipy import ndimage
+from scipy import ndimage, signal
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import duplicates, synthetic
-from sp_batik_jax.data.repeats import lattice, patches
+from sp_batik_jax.data.repeats import cutting, lattice, patches, shaping
 from sp_batik_jax.symmetry import detection
+from sp_batik_jax.symmetry.cell import HEXAGONAL, SQUARE, Cell
+from tests.data.repeats.test_accuracy import is_green, on_cloth
 
 TILE = synthetic.tile(0, 128)
 
@@ -50,8 +52,9 @@ def test_a_scaled_and_rotated_repeat_comes_back_as_its_tile(period, degrees):
     patch = patches.patch(laid(TILE, (330, 420), period, degrees), 128)
     np.testing.assert_allclose(lattice.lengths(patch.basis), period, atol=0.1)
     assert (patch.kind, patch.group) == ("repeat", "p4m")
-    assert patches.turn(patch.corners) == pytest.approx(degrees, abs=0.1)
+    assert -shaping.slope(cutting.sides(patch.corners)[0]) == pytest.approx(degrees, abs=0.1)
     assert likeness(patch.pixels, TILE) > 0.96
+    np.testing.assert_allclose(patch.cell, SQUARE.turned(-degrees if degrees > shaping.ASKEW else 0), atol=0.002)
 
 
 def test_a_finished_tile_is_copied_exactly_and_a_shifted_one_is_put_back():
@@ -83,9 +86,10 @@ def test_one_small_dot_makes_the_repeat_larger():
     assert lattice.area(patches.patch(np.tile(four, (2, 2, 1)), 64).basis) == pytest.approx(192**2, rel=0.01)
 
 
-def test_an_oblong_repeat_is_stacked_and_not_stretched():
+def test_an_oblong_repeat_keeps_its_proportions():
     patch = patches.patch(np.tile(images.resize(blotches("p1"), (50, 150), wrap=True), (6, 2, 1)), 64)
-    np.testing.assert_allclose(lattice.lengths(patches.sides(patch.corners)), 150, atol=0.2)
+    np.testing.assert_allclose(lattice.lengths(cutting.sides(patch.corners)), (150, 50), atol=0.2)
+    np.testing.assert_allclose(patch.cell, Cell.upright(50, 150), atol=0.002)
 
 
 def test_many_small_repeats_in_a_large_scan():
@@ -102,7 +106,7 @@ def test_each_group_is_centred_on_its_own_symmetry(group):
 
 def test_a_pattern_is_laid_on_its_side_to_fit_the_group():
     patch = patches.patch(blotches("pm_turned"), 96, "pm")
-    assert abs(patches.turn(patch.corners)) == pytest.approx(90)
+    assert patch.cell == SQUARE.turned(-90)  # so it still prints the right way up
     assert patch.symmetry > 0.99
 
 
@@ -126,8 +130,94 @@ def test_a_group_is_made_exact_without_ghosting(group, tile):
 
 
 def test_a_group_is_not_forced_on_a_pattern_far_from_it():
-    with pytest.raises(patches.LeftOutError, match="It is pm, and not nearly p4m"):
+    with pytest.raises(patches.LeftOutError, match="It is nearer pm than p4m"):
         patches.patch(blotches("pm"), 64, "p4m")
+
+
+def test_a_pattern_that_only_roughly_has_the_group_is_told_so():
+    rough = (0.55 * blotches("p4m") + 0.45 * np.roll(blotches("p1"), 30, axis=0)).astype(np.uint8)
+    assert patches.patch(rough, 64).group == "p4m"
+    with pytest.raises(patches.LeftOutError, match=r"It is only roughly p4m: .* matches [56]\d%, and 70% is needed"):
+        patches.patch(rough, 64, "p4m")
+
+
+def assert_same_cloth(patch, page):
+    """Drawn in its cell, at the scale of its cut, the patch must be the page but for a shift."""
+    repeats = len(page) / np.sqrt(lattice.area(cutting.sides(patch.corners)))
+    drawn, page = (
+        each - each.mean(axis=(0, 1)) for each in (images.on_page(patch.pixels, patch.cell, len(page), repeats), page)
+    )
+    middle = page[len(page) // 4 : -len(page) // 4, len(page) // 4 : -len(page) // 4]
+    assert signal.correlate(drawn, middle, "valid", "fft").max() > 0.85 * np.sum(middle**2)
+
+
+@pytest.mark.parametrize(("group", "degrees"), [("p3", 0), ("p3m1", 30), ("p31m", 0), ("p6", 30), ("p6m", 0)])
+def test_a_hexagonal_repeat_is_found_with_its_group_and_cell(group, degrees):
+    page = images.on_page(blotches(group), HEXAGONAL.turned(degrees), 330, 3.1)[30:, :300]
+    patch, exact = (patches.patch(page, 64, wanted) for wanted in (None, group))
+    assert (patch.group, patch.cell.is_hexagonal) == (group, True)
+    assert detection.worst(detection.errors(patch.pixels)[None], symmetry.GROUPS[group]) < 0.1
+    assert detection.exact(exact.pixels) == symmetry.GROUPS[group]
+    assert_same_cloth(exact, page)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_oblique_repeat_keeps_its_shape(seed):
+    rng = np.random.default_rng(seed)
+    cell = Cell((1, 0), (rng.uniform(0.27, 0.36), rng.uniform(0.9, 1.1))).turned(rng.uniform(0, 180))
+    page = images.on_page(blotches("p2"), cell, 300, 3.3)
+    patch = patches.patch(page, 64)
+    assert patch.group == "p2"
+    assert_same_cloth(patch, page)
+
+
+def marked(picture):
+    picture = Image.fromarray(picture)
+    ImageDraw.Draw(picture).text(np.divide(picture.size, 2), "shop", (0, 255, 0), anchor="mm", font_size=16)
+    return np.array(picture)
+
+
+@pytest.mark.parametrize("vignette", [0, 0.8])
+@pytest.mark.parametrize("crop", [0, 21])
+def test_a_marked_sheet_of_repeats_gives_one_clean_repeat(vignette, crop):
+    sheet = np.tile(images.resize(TILE, 64), (5, 5, 1))[crop:, crop:]
+    light = 1 - vignette * np.sum((np.indices(sheet.shape[:2]) / (len(sheet) - 1) - 0.5) ** 2, axis=0)
+    patch = patches.patch(marked((sheet * light[..., None]).astype(np.uint8)), 64)
+    assert lattice.area(cutting.sides(patch.corners)) == pytest.approx(64**2, rel=0.05)
+    assert not is_green(patch.pixels).any()
+    assert likeness(patch.pixels, TILE) > 0.95
+
+
+def test_marks_on_every_repeat_are_mended_from_the_others():
+    photo, rng = laid(TILE, (400, 400), 100.0, wobble=1.0), np.random.default_rng(0)
+    for top, left in 100 * np.indices((4, 4)).reshape(2, -1).T + rng.integers(88, size=(16, 2)):
+        photo[top : top + 12, left : left + 12] = (0, 255, 0)
+    assert not is_green(patches.patch(photo, 64).pixels).any()
+
+
+def test_a_cloth_of_tiny_repeats_is_not_taken_for_one_tile():
+    cloth = laid(synthetic.tile(2, 40), (240, 240), 20.0, wobble=3.0)
+    with pytest.raises(patches.LeftOutError, match="Its repeat is only"):
+        patches.patch(cloth, 256)
+    assert patches.patch(cloth, 256, keep=True).kind == "cloth"
+
+
+@pytest.mark.parametrize("degrees", [52, -38])
+def test_photographed_bands_run_level_in_the_array_and_keep_their_slope(degrees):
+    cell = synthetic.COLLECTIONS["parang"].cell.turned(degrees - 45)
+    photo, _ = on_cloth(synthetic.tile(1, 128, collection="parang"), 1, cell.matrix.T / 1.6, askew=0)
+    patch = patches.patch(photo, 64, "p2")
+    assert patch.form == "bands"
+    assert shaping.slope(np.array(patch.cell.across)) == pytest.approx(degrees, abs=2)
+    assert patch.pixels.mean(axis=1).std(axis=0).mean() > 1.5 * patch.pixels.mean(axis=0).std(axis=0).mean()
+
+
+@pytest.mark.parametrize(("collection", "cell"), [("", SQUARE), ("sixfold", HEXAGONAL)])
+def test_a_regular_cloth_photographed_askew_comes_out_upright(collection, cell):
+    photo, _ = on_cloth(synthetic.tile(0, 128, collection=collection), 5, cell.turned(6).matrix.T, askew=0)
+    patch = patches.patch(photo, 64)
+    assert patch.group == synthetic.COLLECTIONS[collection].group
+    np.testing.assert_allclose(patch.cell, cell, atol=1e-6)
 
 
 def test_a_tile_photographed_askew_on_a_backdrop_is_framed():
@@ -172,6 +262,8 @@ def test_real_photos_are_kept_or_left_out_as_a_designer_would(shared):
             return None
 
     assert outcome("photos/cloth/kawung (1).jpg", "p4m") == "cloth"
+    assert outcome("photos/cloth/nitik (21).jpg") == "cloth"  # in steep perspective
+    assert outcome("photos/cloth/parang (48).jpg") is None  # one band, whose strokes a warp could force to match
     assert outcome("photos/cloth/parang (1).jpg") == "cloth"
     assert outcome("photos/cloth/parang (1).jpg", "p4m") is None
     assert outcome("photos/tiles/880475f86864c5cd6817162e72e876b0.jpg", "p4m") == "tile photo"
