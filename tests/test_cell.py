@@ -3,6 +3,7 @@
 import json
 import math
 
+import jax
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -12,10 +13,11 @@ from sp_batik_jax import config, images, model_file, symmetry
 from sp_batik_jax.data import sources, synthetic
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat
+from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.metrics import features
 from sp_batik_jax.symmetry import GROUPS, OPERATIONS, detection, typical
 from sp_batik_jax.symmetry.cell import HEXAGONAL, KEY, SQUARE, Cell
-from sp_batik_jax.training import loop
+from sp_batik_jax.training import loop, parts
 
 PARANG = synthetic.COLLECTIONS["parang"].cell
 HEXAGONAL_GROUPS = ["p3", "p3m1", "p31m", "p6", "p6m"]
@@ -166,3 +168,12 @@ def test_a_model_file_without_a_cell_is_square():
 def test_square_and_hexagonal_symmetry_are_refused_together(fields):
     with pytest.raises(UserError, match="mixes square and hexagonal"):
         config.load("baseline", fields)
+
+
+@pytest.mark.parametrize("group", HEXAGONAL_GROUPS)
+def test_spe_vanishes_on_a_hexagonal_group_and_only_there(group):
+    settings = config.load("baseline:small", {"spe.flips": group, "spe.output": "both"})
+    noise = np.random.default_rng(0).random((1, 8, 8, 3), np.float32)
+    loss = jax.jit(lambda tiles: parts.from_config(settings).spe(tiles, tiles, Random(0, 0)))
+    assert loss(symmetry.copy_exact(noise, group)) == 0 < loss(noise)
+    assert SQUARE.suited(config.enforced_group(settings)) == HEXAGONAL
