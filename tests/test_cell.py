@@ -134,7 +134,7 @@ def test_a_cell_is_part_of_the_data_and_a_damaged_one_is_named(tmp_path):
     assert (first.cell, second.cell) == (PARANG, SQUARE) and first.fingerprint != second.fingerprint
     np.testing.assert_array_equal(first.images, tiles)
     (tmp_path / "a" / "1.png").write_bytes(images.encode_png(tiles[1], {KEY: "{}"}))
-    with pytest.raises(UserError, match=r"1\.png's cell is damaged"):
+    with pytest.raises(UserError, match=r"1\.png \(its cell is damaged"):
         sources.load(tmp_path / "a", 32)
 
 

@@ -26,6 +26,7 @@ from sp_batik_jax.symmetry.cell import KEY, SQUARE, Cell
 from sp_batik_jax.symmetry.typical import Typical
 
 Stack = UInt8[np.ndarray, "count size size 3"]
+Placed = tuple[Picture, Cell | None]
 
 SYNTHETIC = "synthetic"
 TFDS_PREFIX = "tfds:"
@@ -95,12 +96,16 @@ def entries(source: str | Path, synthetic_count: int = 1216) -> Iterator[Sequenc
             yield found
 
 
-def _decoded(found: Sequence[Entry], size: int, source: str, hexagonal: bool) -> Iterator[Picture]:
+def _decoded(found: Sequence[Entry], size: int, source: str, hexagonal: bool) -> Iterator[Placed]:
     """Yields the images until one is unusable, then checks the rest so that all can be named at once."""
     broken: dict[str, list[str]] = collections.defaultdict(list)
     oblong = []
-    as_tile = functools.partial(images.as_tile, size=size, hexagonal=hexagonal)
-    for name, result in listing.over_images(as_tile, found, "Decoding"):
+
+    def read(_: int, file: Path | bytes) -> Placed:
+        image, cell = listing.with_cell(file)
+        return images.as_tile(image, size, hexagonal), cell
+
+    for name, result in listing.over_files(read, found, "Decoding"):
         if isinstance(result, images.NotSquareError):
             oblong.append(f"{name} ({result.reason})")
         elif isinstance(result, images.UnreadableError):
@@ -119,39 +124,29 @@ def _decoded(found: Sequence[Entry], size: int, source: str, hexagonal: bool) ->
         raise UserError(f"In {source}, {'; '.join(faults)}.")
 
 
-def _cells(found: Sequence[Entry], source: str) -> Iterator[Cell | None]:
-    for entry in found:
-        try:
-            yield None if source.startswith(TFDS_PREFIX) else images.cell_of(entry.fetch())
-        except UserError as error:
-            raise UserError(
-                f"In {source}, {entry.name}'s cell is damaged or too new; remove it, or upgrade."
-            ) from error
-
-
-def _collect(
-    tiles: Iterable[Picture], cells: Iterable[Cell | None], names: Sequence[str], size: int, group: Group
-) -> Dataset:
+def _collect(tiles: Iterable[Placed], names: Sequence[str], size: int, group: Group) -> Dataset:
+    cells: list[Cell | None] = []
     shape = (len(names), size, size, 3)
     digest = hashlib.sha256(str(size).encode())
     stack: np.ndarray
     if len(names) * size * size * 3 <= MEMORY_LIMIT_BYTES:
         stack = np.empty(shape, np.uint8)
-        for index, tile in enumerate(tiles):
+        for index, (tile, cell) in enumerate(tiles):
+            cells.append(cell)
             stack[index] = tile
             digest.update(stack[index].data)
     else:
         # Written, then mapped: a full disk is then an error, where writing through a map would be a crash.
         with tempfile.TemporaryFile() as file:
-            for pixels in map(np.ndarray.tobytes, tiles):
-                file.write(pixels)
+            for tile, cell in tiles:
+                cells.append(cell)
+                file.write(pixels := tile.tobytes())
                 digest.update(pixels)
             file.flush()
             stack = np.memmap(file, np.uint8, "r+", shape=shape)
-    own = list(cells)
-    if not {*own} <= {None, SQUARE}:
-        digest.update(json.dumps(own).encode())
-    shared, flips = typical.of(stack, own, group)
+    if not {*cells} <= {None, SQUARE}:
+        digest.update(json.dumps(cells).encode())
+    shared, flips = typical.of(stack, cells, group)
     for tile, flip in zip(stack, flips, strict=True):
         if flip != symmetry.IDENTITY:
             tile[:] = flip(tile)
@@ -168,7 +163,7 @@ def load(source: str | Path, size: int, synthetic_count: int = 1216, group: Grou
             _synthetic_tiles(collection, synthetic_count, size),
             _synthetic_names(collection, synthetic_count),
         )
-        return _collect(tiles, [synthetic.COLLECTIONS[collection].cell] * len(names), names, size, group)
+        return _collect(((tile, synthetic.COLLECTIONS[collection].cell) for tile in tiles), names, size, group)
     with entries(source) as found:
         tiles = _decoded(found, size, str(source), symmetry.is_hexagonal(group))
-        return _collect(tiles, _cells(found, str(source)), [entry.name for entry in found], size, group)
+        return _collect(tiles, [entry.name for entry in found], size, group)

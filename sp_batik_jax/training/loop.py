@@ -57,8 +57,9 @@ def load_data(config: ConfigDict) -> sources.Dataset:
     size, group = configs.drawn_size(config), configs.enforced_group(config)
     data = sources.load(config.data.source, size, config.data.synthetic_count, group)
     _say(health.blank_warning(data.images, config.data.source))
-    inspection.require_symmetry(data.images, symmetry.group(config.symmetry.exact or "p1"), "config.symmetry.exact")
-    inspection.require_symmetry(data.images, {op for each in parts.spe_sets(config) for op in each}, "config.spe.flips")
+    exact, flips = symmetry.group(config.symmetry.exact or "p1"), {op for each in parts.spe_sets(config) for op in each}
+    inspection.require_symmetry(data.images, exact, "config.symmetry.exact", config.data.source)
+    inspection.require_symmetry(data.images, flips, "config.spe.flips", config.data.source)
     return data
 
 
