@@ -165,5 +165,5 @@ def load(source: str | Path, size: int, synthetic_count: int = 1216, group: Grou
         )
         return _collect(((tile, synthetic.COLLECTIONS[collection].cell) for tile in tiles), names, size, group)
     with entries(source) as found:
-        tiles = _decoded(found, size, str(source), symmetry.is_hexagonal(group))
-        return _collect(tiles, [entry.name for entry in found], size, group)
+        decoded = _decoded(found, size, str(source), symmetry.is_hexagonal(group))
+        return _collect(decoded, [entry.name for entry in found], size, group)
