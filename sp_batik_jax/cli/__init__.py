@@ -7,6 +7,7 @@ import argparse
 import errno
 import importlib
 import logging
+import os
 import re
 import signal
 import sys
@@ -41,6 +42,8 @@ COMMANDS = {
 }
 # These compute nothing with JAX, or do so in workers that set themselves up.
 _WITHOUT_DEVICE = {"repeat", "colour", "vector", "sheet", "inspect", "prepare", "kept", "reproduce", "benchmark"}
+# The renderer multiplies many small matrices. On a busy computer, threads that wait for each other slow it tenfold.
+_SMALL_PRODUCTS = {"repeat", "colour", "vector", "sheet", "remake", "studio"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -68,6 +71,8 @@ def _dispatch(arguments: list[str]) -> None:
         args.overrides = unknown
     elif unknown:
         parsers[name].error(f"Unrecognised arguments: {' '.join(unknown)}")
+    if name in _SMALL_PRODUCTS:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if name not in _WITHOUT_DEVICE:
         devices.set_up(training=name == "train")
     command.run(args)

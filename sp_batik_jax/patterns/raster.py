@@ -40,10 +40,19 @@ def _enlarged(tile: Tile, layout: str, shape: tuple[int, int]) -> np.ndarray:
 _kept = functools.lru_cache(maxsize=12)(_enlarged)
 
 
+def _is_fine(tile: Tile, lengths: Float[np.ndarray, "2"]) -> bool:
+    """Whether its fields' own samples lie so close on the page that straight lines between them will do."""
+    if not tile.fields or isinstance(tile.fields, fields.Painted):
+        return False
+    return bool(lengths.max() > _LOOKED_UP and (2 * np.array(tile.fields.fields.shape[1::-1]) > lengths).all())
+
+
 def _grid(tile: Tile, layout: str, lengths: Float[np.ndarray, "2"]) -> tuple[int, int]:
     """The height and width of the array to draw a tile from, when its sides are so many pixels long."""
     own = np.array((tile.flat.fields if tile.flat else tile.pixels).shape[1::-1])
     sides = np.minimum(lengths, np.maximum(own, np.minimum(_ENLARGEMENT * own, _LARGEST_ENLARGEMENT)))
+    if _is_fine(tile, lengths):
+        return int(own[1]), int(own[0])
     if tile.flat:
         sides = _OVERSAMPLING * lengths if lengths.max() <= _LOOKED_UP else np.maximum(sides, lengths / 2)
     width, height = (2 * math.ceil(side / 2 - 1e-6) for side in sides)
@@ -77,8 +86,15 @@ def _window(tile: Tile, part: Part, box: Box) -> np.ndarray:
         low, high = np.floor(corners.min(axis=0)).astype(int) - 2, np.ceil(corners.max(axis=0)).astype(int) + 2
         rows, columns, start = range(low[1], high[1]), range(low[0], high[0]), start - low
         if interpolated:
-            values = interpolated.values(shape, cells, rows, columns)
-            winners = np.flatnonzero(np.bincount(values.max(axis=0).astype(int).ravel() % flat.MAX_FIELDS))
+            if _is_fine(tile, lengths):
+                values = (
+                    flat.piece(interpolated.levels, cells, rows, columns)
+                    .transpose(2, 0, 1)
+                    .astype(np.float32, order="C")
+                )
+            else:
+                values = interpolated.values(shape, cells, rows, columns)
+            winners = np.flatnonzero((values == values.max(axis=0)).any(axis=(1, 2)))
             strongest = np.full(block.shape, -np.inf, np.float32)
             planes = _transformed((values[each] for each in winners), steps, start, size, Image.Resampling.BILINEAR)
             for winner, plane in zip(winners, planes, strict=True):
@@ -104,15 +120,26 @@ def _moved(image: pyvips.Image, operation: symmetry.Operation) -> pyvips.Image:
     return image.wrap(x=image.width // 2 * operation.shift_x, y=image.height // 2 * operation.shift_y)
 
 
-def _upright(enlarged: Callable[[str, str, tuple[int, int]], np.ndarray], part: Part) -> pyvips.Image:
-    """A part whose tiles lie square on the pixels, so that their symmetries hold to the last bit."""
-    matrix, cells = np.rint(part.matrix).astype(int), layouts.cells(part.layout)
-    width, height = np.abs(matrix).sum(axis=0).tolist()
-    tile = pyvips.Image.new_from_array(enlarged(part.role, part.layout, (height, width)))
-    unit = pyvips.Image.arrayjoin([_moved(tile, op) for row in cells for op in row], across=len(cells[0]))
-    unit = _flipped(unit if matrix[0, 0] else unit.rot90().fliphor(), *(matrix.sum(axis=1) < 0).tolist())
+def _unit(tile: Tile, part: Part) -> pyvips.Image:
+    """One upright period. If its tiles lie square on the pixels, their symmetries hold to the last bit."""
+    if not geometry.is_upright(part.matrix):
+        width, height = np.rint(part.period.diagonal()).astype(int).tolist()
+        return pyvips.Image.new_from_array(_window(tile, part, (0, 0, width, height)))
+    cells, (width, height) = layouts.cells(part.layout), np.rint(part.matrix.diagonal()).astype(int).tolist()
+    one = pyvips.Image.new_from_array(_enlarged(tile, part.layout, (height, width)))
+    return pyvips.Image.arrayjoin([_moved(one, op) for row in cells for op in row], across=len(cells[0]))
+
+
+def _upright(tile: Tile, part: Part, units: dict[tuple[object, ...], pyvips.Image]) -> pyvips.Image:
+    """A part that repeats along the page's edges. Those that differ only by quarter turns share one of `units`."""
+    turn = np.sign(np.rint(part.matrix if geometry.is_upright(part.matrix) else part.period))
+    unturned = part.moved(turn.T, -turn.T @ np.rint(part.origin))
+    key = part.role, *unturned.matrix.round(6).ravel()
+    if key not in units:
+        units[key] = _unit(tile, unturned)
+    unit = _flipped(units[key] if turn[0, 0] else units[key].rot90().fliphor(), *(turn.sum(axis=1) < 0).tolist())
     left, top, right, bottom = part.box
-    x, y = (np.rint((left, top) - part.origin).astype(int) % (unit.width, unit.height)).tolist()
+    x, y = (((left, top) - np.rint(part.origin)).astype(int) % (unit.width, unit.height)).tolist()
     cloth = unit.replicate(-(-(x + right - left) // unit.width), -(-(y + bottom - top) // unit.height))
     return cloth.crop(x, y, right - left, bottom - top)
 
@@ -134,15 +161,12 @@ def _slanting(tile: Tile, part: Part) -> pyvips.Image:
 
 
 def _drawn(piece: Piece, view: Box | None, scale: float) -> Iterator[tuple[Part, Box, pyvips.Image]]:
-    enlarged = functools.cache(lambda role, layout, shape: _enlarged(piece.tiles[role], layout, shape))
+    units: dict[tuple[object, ...], pyvips.Image] = {}
     for part in piece.plan.parts:
         tile, part = piece.tiles[part.role], part.moved(scale * np.eye(2), np.zeros(2))
         if view is None:
-            yield (
-                part,
-                part.box,
-                _upright(enlarged, part) if geometry.is_upright(part.matrix) else _slanting(tile, part),
-            )
+            upright = geometry.is_upright(part.period)
+            yield part, part.box, _upright(tile, part, units) if upright else _slanting(tile, part)
         elif box := overlap(part.box, view):
             yield part, box, pyvips.Image.new_from_array(_window(tile, part, box))
 

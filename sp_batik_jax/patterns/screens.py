@@ -17,8 +17,8 @@ Mask = Bool[np.ndarray, "_ _"]
 
 # Samples are 0.1 mm apart, so long as the finest detail kept is this many wide and the grid has room.
 _SPACING = 0.01
-_SAMPLES = (5, 15)
-_LARGEST_SIDE = 3072
+_SAMPLES = (7, 15)
+_LARGEST_SIDE = 2560
 _UNDECIDED = 255
 
 
@@ -96,7 +96,9 @@ def cleaned(tile: Flat, cells: Cells, sides: Float[np.ndarray, "2 2"], smallest:
     fine = places[tile.strongest((2 * height, 2 * width), cells)]
     quarters = [np.where(kept, fine[down::2, across::2], after) for down in (0, 1) for across in (0, 1)]
     used = np.unique(after)
-    levels = np.dstack([sum((each == ink).astype(np.int16) for each in quarters) for ink in used]) * np.int16(256)
+    levels = np.empty((height, width, len(used)), np.int16)
+    for index, ink in enumerate(used):
+        levels[..., index] = sum((each == ink) * np.int16(256) for each in quarters)
     if hexagonal:
         levels = symmetry.average(levels, detection.exact(after[..., None])).astype(np.int16)
     return Flat(levels, fields.colour_table(inks, tile.palette.shape[1])[used])

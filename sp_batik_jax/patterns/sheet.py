@@ -69,10 +69,11 @@ def _inks(entry: Entry) -> palettes.Inks:
 def _card(entry: Entry, left: float, top: float, width: float, height: float) -> Iterator[_Item]:
     asked = entry.settings
     tile_cm = lengths.length(asked.tile_size)
-    reduction = max(1, round(_TILES_SHOWN * tile_cm / width))
-    size = f"{width * reduction:.4f}cmx{height * reduction:.4f}cm"
-    settings = Print(lengths.Recorded(size), asked.layout, math.ceil(600 / reduction), asked.tile_size, asked.angle)
-    piece = Piece(entry.tile, dataclasses.replace(settings, centre=True, ground=asked.ground))
+    longest = tile_cm * float(np.linalg.norm(entry.tile.cell.matrix, axis=0).max())
+    reduction = max(1, round(_TILES_SHOWN * longest / width))
+    size, dpi = lengths.Recorded(f"{width * reduction:.4f}x{height * reduction:.4f}"), math.ceil(3 * _DPI / reduction)
+    settings = Print(size, asked.layout, dpi, asked.tile_size, asked.angle, centre=True, ground=asked.ground)
+    piece = Piece(entry.tile, settings)
     picture = images.opaque(repeat.preview(piece, min(repeat.MAX_PREVIEW, round(max(width, height) * _PER_CM))))
     yield _Item(picture, left, top, width, height)
     yield _Item(entry.name, left, top + height + 0.15, width, 0.34)
