@@ -149,6 +149,11 @@ def report_tiles(paths: Sequence[Path]) -> None:
         print(f"Wrote {len(paths) - 1:,} tiles to {paths[0].parent}; see them together in {paths[-1]}")
 
 
+def report_unprinted(piece: Any) -> None:
+    for ink, reason in piece.unprinted.items():
+        print(f"{ink} is not printed, since {reason}.")
+
+
 def warn_of_seams(piece: Any) -> None:
     from sp_batik_jax.patterns import layouts
 

@@ -30,6 +30,8 @@ def run(args: argparse.Namespace) -> None:
     print(f"Wrote {path}: {piece.plan.summary()}")
     for film in films:
         print(f"Wrote {film}")
+    if films:
+        pattern_options.report_unprinted(piece.for_screens())
     ppi = piece.tile.shape[1] * lengths.CM_PER_INCH / piece.plan.tile_centimetres
     if ppi < min(_SHARP_PPI, args.dpi) and not piece.tile.flat:
         print(

@@ -14,7 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from sp_batik_jax.patterns import vector
 
-    piece = pattern_options.load_piece(args)
+    piece = vector.flattened(pattern_options.load_piece(args))
     vector.save(piece, args.out, args.overwrite)
     pattern_options.warn_of_seams(piece)
     print(f"Wrote {args.out}: {piece.exact_plan.summary()}, {args.out.stat().st_size / 1000:,.0f} kB")
+    pattern_options.report_unprinted(piece.for_screens() if args.out.suffix.lower() == ".pdf" else piece)

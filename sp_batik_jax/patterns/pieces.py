@@ -107,6 +107,15 @@ class Piece:
             raise UserError("The ground is the tile's only colour, so there is nothing to print; leave out --ground.")
         return palettes.dark_to_light(np.unique(found, axis=0))
 
+    @property
+    def unprinted(self) -> dict[str, str]:
+        """Each of the tiles' colours that is not among the inks, and why."""
+        given = (ink for tile in self._given.values() for ink in palettes.hexes(fields.inks(colour.flat_of(tile))[0]))
+        lost, bare = (ink for ink in given if ink not in palettes.hexes(self.inks)), self._bare_ink()
+        return {
+            ink: "it is the ground" if ink == bare else f"none of it is {self.settings.smallest} wide" for ink in lost
+        }
+
     def places(self, flat: Flat) -> UInt8[np.ndarray, "_"]:
         """Each field's place among the piece's inks. The place after the last is the bare cloth."""
         return fields.places(flat, self.inks)

@@ -140,7 +140,7 @@ def test_every_file_of_a_scarf_is_remade(cli, tile_file, ink_tile, tmp_path, mon
     scarf = "own.png --size=4x3cm --tile-size=2cm --angle=10 --border=edge.png --corner=edge.png --border-width=1cm"
     scarf += " --bleed=1mm --palette=ink --ground=ivory --trap=0.2mm"
     cli("repeat", *scarf.split(), "--separations", "--dpi=100", "--out=made/a.jpg")
-    cli("vector", *scarf.split(), "--out=made/a.pdf")
+    assert "#f6f3ec is not printed, since it is the ground" in cli("vector", *scarf.split(), "--out=made/a.pdf")
     made = sorted((tmp_path / "made").iterdir())
     assert [path.name for path in made] == ["a-1-16161a.png", "a.jpg", "a.pdf"]
     for path in made:
