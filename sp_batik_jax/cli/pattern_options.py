@@ -117,7 +117,7 @@ def load_piece(args: argparse.Namespace) -> Any:
     edging = [path and tiles.read(path) for path in (args.border, args.corner)]
     if args.colours or args.palette:
         edging = [each and colour.matched(each, tile) for each in edging]
-    return repeat.Piece(tile, settings, *edging)
+    return repeat.Piece(tile, settings, edging[0], edging[1])
 
 
 def designs_of(model: Any, text: str, truncation: float) -> list[dict[str, Any]]:

@@ -11,7 +11,7 @@ from scipy import ndimage
 from sp_batik_jax import flat, images, symmetry
 from sp_batik_jax.flat import Cells, Flat, Labels, Planes
 from sp_batik_jax.patterns import layouts, palettes
-from sp_batik_jax.symmetry import detection
+from sp_batik_jax.symmetry import detection, seams
 
 # A picture that would need more than this is so fine that its pixels can stand for its fields.
 MAX_SAMPLES = 8 * 1024**2
@@ -66,7 +66,7 @@ def fit(covers: Planes, edges: str, operations: symmetry.Group) -> Int16[np.ndar
 
 def edges_of(pixels: images.Artwork) -> str:
     """How filters should read past the tile's edges: a tile that doesn't repeat can only be mirrored."""
-    return "reflect" if layouts.seams(pixels, "block") else "wrap"
+    return "reflect" if layouts.seams(pixels, "block", seams.shows) else "wrap"
 
 
 def _covers(labels: Labels, inks: Int[np.ndarray, "_"]) -> Planes:
@@ -114,7 +114,7 @@ def inks(tile: Flat) -> tuple[palettes.Inks, UInt8[np.ndarray, "_"]]:
 
 def places(tile: Flat, colours: palettes.Inks) -> UInt8[np.ndarray, "_"]:
     """Each field's place among colours that include the tile's, or the place after the last if it is bare cloth."""
-    same = (tile.palette[:, None, :3] == colours).all(axis=2) & tile.palette[:, 3:].all(axis=1)[:, None]
+    same = (tile.palette[:, None, :3] == colours).all(axis=2) & tile.palette[:, None, 3:].all(axis=2)
     return np.insert(same, len(colours), True, axis=1).argmax(axis=1).astype(np.uint8)
 
 

@@ -1,6 +1,7 @@
 """The ways to lay tiles side by side, and whether their joins show."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from jaxtyping import Int, Shaped
@@ -9,7 +10,7 @@ from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.symmetry import IDENTITY, OPERATIONS, Operation, detection
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
-from sp_batik_jax.symmetry.seams import shows
+from sp_batik_jax.symmetry.seams import is_flaw
 
 # Each layout's unit, the smallest block that repeats plainly: rows of cells, each the tile under an operation.
 LAYOUTS: dict[str, list[list[Operation]]] = {
@@ -54,7 +55,7 @@ def unit_rows(tile: Shaped[np.ndarray, "_ _ ..."], layout: str, rows: Int[np.nda
     return tile[from_row.repeat(width, axis=1), from_column]
 
 
-def seams(pixels: images.Artwork, layout: str) -> list[str]:
+def seams(pixels: images.Artwork, layout: str, shows: Callable[..., bool] = is_flaw) -> list[str]:
     """Which of the tile's edges would show as a line."""
     grid = cells(layout)
     beside, below = grid[0][-1](pixels), grid[-1][0](pixels)

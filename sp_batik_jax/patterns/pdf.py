@@ -22,6 +22,7 @@ FONT = ttfonts.TTFont("DejaVuSans", lettering.FONT)
 pdfmetrics.registerFont(FONT)
 _MAX_POINTS = 14_400  # the longest page that Acrobat opens
 _MAX_REPEATS = 100_000
+_OVERLAP = 0.005  # centimetres of each part over the next, so that no hairline shows between them
 _LETTERED = 96  # pixels to the em
 
 
@@ -99,10 +100,22 @@ def _repeats(part: geometry.Part, unit: shapes.Shapes) -> Iterator[tuple[int, in
             yield place[0] * unit.unit[0], place[1] * unit.unit[1]
 
 
-def _draw(document: Canvas, part: geometry.Part, unit: shapes.Shapes, spots: list[CMYKColorSep]) -> None:
+def _grown(outline: geometry.Outline, by: float) -> geometry.Outline:
+    """A convex outline with each side moved outward."""
+    normals = (np.roll(outline, -1, axis=0) - outline)[:, ::-1] * (1, -1)
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    normals *= np.sign(normals[0] @ (outline[0] - outline.mean(axis=0)))
+    before = np.roll(normals, 1, axis=0)
+    return outline + by * (normals + before) / (1 + (normals * before).sum(axis=1, keepdims=True))
+
+
+def _draw(
+    document: Canvas, part: geometry.Part, unit: shapes.Shapes, spots: list[CMYKColorSep], overlap: float
+) -> None:
     outline = document.beginPath()
-    outline.moveTo(*part.outline[0])
-    for point in part.outline[1:]:
+    first, *others = _grown(part.outline, overlap)
+    outline.moveTo(*first)
+    for point in others:
         outline.lineTo(*point)
     outline.close()
     document.saveState()
@@ -141,6 +154,6 @@ def encode(piece: Piece) -> bytes:
     # A trap lasts only if the darker ink prints over it. Otherwise each ink knocks out what runs under it.
     document.setFillOverprint(bool(lengths.allowance(piece.settings.trap)))
     for part in plan.parts:
-        _draw(document, part, units[part.role], spots)
+        _draw(document, part, units[part.role], spots, _OVERLAP * piece.settings.per_cm)
     document.showPage()
     return document.getpdfdata()

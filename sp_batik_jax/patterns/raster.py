@@ -14,7 +14,7 @@ from jaxtyping import Float
 from PIL import Image
 
 from sp_batik_jax import flat, images, symmetry
-from sp_batik_jax.patterns import fields, geometry, layouts, palettes
+from sp_batik_jax.patterns import colour, fields, geometry, layouts, palettes
 from sp_batik_jax.patterns.geometry import Box, Matrix, Part
 from sp_batik_jax.patterns.pieces import Piece
 from sp_batik_jax.patterns.tiles import Tile
@@ -204,7 +204,7 @@ def _looked_up(image: pyvips.Image, table: np.ndarray) -> pyvips.Image:
 def places(piece: Piece, view: Box | None = None, scale: float = 1.0) -> pyvips.Image:
     """Each pixel's place among the piece's inks: in the whole file, or in a view of it at some scale."""
     return _composed(
-        piece, view, scale, lambda tile, image: _looked_up(image, piece.places(tile.flat)), [len(piece.inks)]
+        piece, view, scale, lambda tile, image: _looked_up(image, piece.places(colour.flat_of(tile))), [len(piece.inks)]
     )
 
 

@@ -101,15 +101,20 @@ def _upgraded(old: Print) -> Print:
 
 def _piece(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Piece:
     *before, last = recipe.steps
-    main, settings, edging = recipes.Recipe(tuple(before), recipe.model), _settings(last), {}
-    for role in {"border", "corner"} & set(settings):
-        if (own := recipes.of(settings.pop(role))) is None:
+    settings, found = _settings(last), {}
+    origins = {role: recipes.of(settings.pop(role)) for role in ("border", "corner") if role in settings}
+    for role, own in ({"tile": recipes.Recipe(tuple(before), recipe.model)} | origins).items():
+        if own is None:
             raise ValueError(f"no {role}")
-        origins = ((each.model or {}).get("fingerprint") or each.steps[0]["pixels"] for each in (main, own))
-        edging[role] = _tile(own, file, source if len(set(origins)) == 1 else None)
+        try:
+            found[role] = _tile(own, file, source)
+        except UserError:
+            if source is None or not origins:
+                raise
+            found[role] = _tile(own, file, None)  # the source given is another tile's
     printed = Print(**{key: value for key, value in settings.items() if key != "ink"})
     printed = _upgraded(printed) if last["do"] == "repeat" and "one" not in settings else printed
-    return Piece(_tile(main, file, source), printed, recorded=recipe, **edging)
+    return Piece(settings=printed, recorded=recipe, **found)
 
 
 def _follow(recipe: recipes.Recipe, file: Path, out: Path, source: FilePath | None, overwrite: bool) -> Tile | None:

@@ -37,7 +37,8 @@ def _adobe_colour(block: bytes) -> str:
 
 
 def _adobe(content: bytes) -> list[str]:
-    found, at = [], 12
+    found: list[str] = []
+    at = 12
     for _ in range(struct.unpack_from(">I", content, 8)[0]):
         kind, length = struct.unpack_from(">HI", content, at)
         at += 6 + length

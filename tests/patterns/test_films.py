@@ -7,8 +7,8 @@ from sp_batik_jax import images
 
 COMMANDS = [
     ("colour --keep-size", ".png"),
-    ("repeat --size=2x2cm --dpi=50", ".tif"),
-    ("repeat --size=2x2cm --dpi=50", ".png"),
+    ("repeat --size=2x2cm --tile-size=2cm --dpi=50", ".tif"),
+    ("repeat --size=2x2cm --tile-size=2cm --dpi=50", ".png"),
 ]
 
 

@@ -143,8 +143,9 @@ def test_every_file_of_a_scarf_is_remade(cli, tile_file, ink_tile, tmp_path, mon
     assert "#f6f3ec is not printed, since it is the ground" in cli("vector", *scarf.split(), "--out=made/a.pdf")
     made = sorted((tmp_path / "made").iterdir())
     assert [path.name for path in made] == ["a-1-16161a.png", "a.jpg", "a.pdf"]
+    (tmp_path / "edge.png").rename("moved.png")
     for path in made:
-        assert cli("remake", path, f"--out={path.name}").endswith(": identical\n")
+        assert cli("remake", path, f"--out={path.name}", "--source=moved.png").endswith(": identical\n")
     step = json.loads(cli("remake", "a.pdf", "--show"))["steps"][-1]
     assert {field.name for field in dataclasses.fields(Print)} <= set(step)
 
