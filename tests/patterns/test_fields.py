@@ -123,6 +123,20 @@ def model(ink_tile, tmp_path, monkeypatch):
     return fake
 
 
+def test_a_models_cell_is_in_its_tiles_and_shapes_its_sheets_and_animations(cli, model):
+    model.cell = cell.SQUARE.turned(45.0)
+    cli("generate", "run", "--seeds=1,2", "--pixels=64")
+    cli("animate", "run", "1,2", "--frames=2", "--pixels=64", "--out=loop.png")
+    tile = tiles.read("out/seed0001.png")
+    assert tile.cell == model.cell
+    (sheet,) = Path("out").glob("contact-*")
+    for shown, repeats in ((images.read(sheet)[4:260, 4:260], 2), (images.read("loop.png"), 1)):
+        settings = repeat.Print(f"{repeats}x{repeats}cm", tile_size="1cm", centre=True)
+        printed = repeat.preview(repeat.Piece(tile, settings), len(shown))
+        assert np.abs(shown - printed.astype(int)).mean() < 12
+    assert cli("remake", sheet).endswith(": identical\n")
+
+
 def test_a_drawn_tile_prints_from_its_file_alone_whatever_its_pixels(cli, model):
     cli("generate", "run", "--seeds=1", "--out=usual")
     cli("generate", "run", "--seeds=1", "--pixels=10", "--out=tiny")
