@@ -23,7 +23,7 @@ REFUSED_SHARE = 0.25
 PLAINLY_LACKS = 0.6
 _CHECKED_IMAGES = 400
 # A hand-drawn repeat has a symmetry up to about this error, and a file that was made with it stays under the second.
-ROUGHLY = 0.7
+ROUGHLY = 0.75
 _BY_DESIGN = 0.1
 # Fewer images than this are too few to learn from scratch.
 _FEW = 100

@@ -190,13 +190,6 @@ def over_files(
     return in_parallel(attempt, range(len(found)), label)
 
 
-def over_images(
-    function: Callable[[images.Picture], R], found: Sequence[Entry], label: str, size: int | None = None
-) -> Iterator[tuple[str, R | images.UnreadableError | images.NotSquareError]]:
-    """The same for a function of the pixels. `size` is `images.read`'s."""
-    return over_files(lambda _, file: function(images.read(file, size)), found, label)
-
-
 def with_cell(file: Path | bytes) -> tuple[images.Picture, Cell | None]:
     image = images.read(file)
     try:

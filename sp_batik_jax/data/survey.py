@@ -93,10 +93,11 @@ def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
 
     errors = np.stack([measured.errors for _, measured in read])
     shared = detection.common(errors)
-    group, worst = detection.name(shared), detection.worst(errors, shared)
+    group, usual = detection.name(shared), _usual([measured for _, measured in read])
+    expected = (shared, detection.HAS) if usual["group"] == group else (symmetry.GROUPS[usual["group"]], inspection.ROUGHLY)
+    excess = detection.worst(errors, expected[0]) - expected[1]
     oblong = [name for name, measured in read if not measured.square]
     seamed = [name for name, measured in read if measured.seamed]
-    usual = _usual([measured for _, measured in read])
     # Files that carry a cell were made as tiles. Others with no symmetry may only be off their centres.
     made = np.mean([measured.cell is not None for _, measured in read]) > 0.5
     tiles = not oblong and (made or len(seamed) <= len(read) / 2)
@@ -123,7 +124,7 @@ def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
             }
             for name, each in zip(symmetry.OPERATIONS, errors.T, strict=True)
         },
-        "outliers": [read[index][0] for index in np.argsort(-worst, kind="stable") if worst[index] > detection.HAS],
+        "outliers": [read[index][0] for index in np.argsort(-excess, kind="stable") if excess[index] > 0],
         "duplicates": [[original, *others] for original, others in copies.items()],
         "seamed": seamed,
         "not_square": oblong,
@@ -188,10 +189,7 @@ def describe(report: dict[str, Any]) -> str:
         lines += [f"Group       {report['group']}: {report['orientation']}"]
         lines += [f"Symmetries  {', '.join(report['symmetries']) or 'none in common'}"]
     else:
-        lines += [
-            f"Group       {_most(usual)}",
-            f"Symmetries  {', '.join(report['symmetries']) or 'none'} exactly, in all",
-        ]
+        lines += [f"Group       {_most(usual)}"]
     if repeats:
         lines += [f"Repeats     found in {repeats['found']} of {repeats['tried']} images tried; {_most(repeats)}"]
     if repeats or not report["not_square"]:

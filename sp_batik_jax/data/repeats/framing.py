@@ -42,13 +42,12 @@ def has_many_copies(image: Picture, least: int) -> bool:
     return int(tops.sum()) >= least
 
 
-def is_designed_whole(image: Picture) -> bool:
-    """Whether it is symmetric to the last detail, and its corners are lit like its middle."""
-    small = images.fit(image, min(max(image.shape[:2]), 2 * _SIDE))
-    return len(detection.near(small)) > 1 and not _is_vignetted(small)
+def is_symmetric(image: Picture) -> bool:
+    """To the last detail, so that it can't be carrying a watermark."""
+    return len(detection.near(images.fit(image, min(max(image.shape[:2]), 2 * _SIDE)))) > 1
 
 
-def _is_vignetted(image: Picture) -> bool:
+def has_dark_corners(image: Picture) -> bool:
     light = images.resize(image, 3).mean(axis=2)
     return bool(light[::2, ::2].max() < 0.97 * light[1, ::2].min() < 0.94 * light[1, 1])
 

@@ -28,7 +28,6 @@ _USUAL_STRIPES = 0.25
 # An image that shows this many repeats, matching this well, is a cloth and never one tile.
 _MANY_REPEATS = 4
 _SOME_MATCH = 0.5
-_NEAR_COPIES = 0.9
 _EXACT, _EXACT_IN_PHOTOS = 0.97, 0.94
 _FILES = ("repeat", "tile")
 # The share by which a symmetric cell may be stretched in a photo, and in a file, and still be made regular.
@@ -149,12 +148,14 @@ def _is_finished_tile(image: Picture) -> bool:
 
 def _tile_or_cloth(image: Picture, size: int) -> _Found:
     """Edges also meet on a whole number of repeats, with a watermark on one or with dark corners."""
-    if not framing.has_many_copies(image, _MANY_REPEATS) or framing.is_designed_whole(image):
-        return _tile(image, size)
-    reading = next(cloth.readings(image), None)
-    if reading is None or reading.match < _NEAR_COPIES or _repeats(image, reading) < _MANY_REPEATS - 0.5:
-        return _tile(image, size)
-    return _cloth(image, reading, size)
+    if framing.has_many_copies(image, _MANY_REPEATS):
+        dark = framing.has_dark_corners(image)
+        # A designer may vary a motif within a tile. So, in an evenly lit one, most repeats must be true copies.
+        match, bend, count = (CLOTH_MATCH, _MOST_BEND, 2 * _MANY_REPEATS) if dark else (0.98, 0.02, _MANY_REPEATS - 0.5)
+        reading = next(cloth.readings(image), None) if dark or not framing.is_symmetric(image) else None
+        if reading and reading.match >= match and reading.bend <= bend and _repeats(image, reading) >= count:
+            return _cloth(image, reading, size)
+    return _tile(image, size)
 
 
 def _upright_period(image: Picture, reading: cloth.Cloth) -> similarity.Vector | None:

@@ -188,6 +188,13 @@ def test_a_marked_sheet_of_repeats_gives_one_clean_repeat(vignette, crop):
     assert likeness(patch.pixels, TILE) > 0.95
 
 
+def test_a_seamless_tile_whose_motifs_vary_stays_whole():
+    tile, rng = Image.new("RGB", (240, 240), "white"), np.random.default_rng(0)
+    for centre in 40 + 80 * np.indices((3, 3)).reshape(2, -1).T:
+        ImageDraw.Draw(tile).regular_polygon((*centre.tolist(), 30), 4, int(rng.integers(40)), "navy")
+    assert patches.patch(np.roll(tile, 40, (0, 1)), 64).kind == "tile"
+
+
 def test_marks_on_every_repeat_are_mended_from_the_others():
     photo, rng = laid(TILE, (400, 400), 100.0, wobble=1.0), np.random.default_rng(0)
     for top, left in 100 * np.indices((4, 4)).reshape(2, -1).T + rng.integers(88, size=(16, 2)):
