@@ -94,7 +94,9 @@ def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
     errors = np.stack([measured.errors for _, measured in read])
     shared = detection.common(errors)
     group, usual = detection.name(shared), _usual([measured for _, measured in read])
-    expected = (shared, detection.HAS) if usual["group"] == group else (symmetry.GROUPS[usual["group"]], inspection.ROUGHLY)
+    expected = (
+        (shared, detection.HAS) if usual["group"] == group else (symmetry.GROUPS[usual["group"]], inspection.ROUGHLY)
+    )
     excess = detection.worst(errors, expected[0]) - expected[1]
     oblong = [name for name, measured in read if not measured.square]
     seamed = [name for name, measured in read if measured.seamed]

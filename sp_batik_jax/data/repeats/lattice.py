@@ -120,12 +120,14 @@ def _exact(planes: Planes, scale: float) -> Basis | None:
         second = None if first is None else first_true(candidates[_apart(candidates, first)])
         return None if first is None or second is None else _fitted(shortest(np.stack([first, second])), candidates)
 
-    if (basis := spanning(shifts)) is None or not (once := _seen_once(basis, planes.shape[1:])).any():
+    if (basis := spanning(shifts)) is None or not 0 < (once := _seen_once(basis, planes.shape[1:])).mean() < 0.5:
         return basis
     # Long shifts may only have stepped over a watermark. What is seen just once can't show a repeat to be larger.
+    rest = (planes - planes[:, ~once].mean(axis=1)[:, None, None]) * ~once
+    found = similarity.peaks(*similarity.partial_mismatch(rest), 0.12, 0.2)
     planes[:, once] = np.nan
     smaller = spanning(
-        found.shifts[(found.sharpness > 0.12) & (np.hypot(*found.shifts.T) < 0.6 * lengths(basis).max())]
+        found.shifts[(found.sharpness > 0.12) & (lengths(basis).max() * 0.6 > np.hypot(*found.shifts.T))]
     )
     return basis if smaller is None else smaller
 

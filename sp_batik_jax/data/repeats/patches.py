@@ -1,43 +1,24 @@
 """From one image to one centred patch and its cell, or the reason that it gives none."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from sp_batik_jax import images, symmetry
-from sp_batik_jax.data.repeats import centring, cloth, cutting, framing, lattice, shaping, similarity
-from sp_batik_jax.data.repeats.cutting import UNIT_CORNERS, Corners, Cut
+from sp_batik_jax import symmetry
+from sp_batik_jax.data.repeats import centring, cutting, finding, shaping
+from sp_batik_jax.data.repeats.cutting import Corners, Cut
+from sp_batik_jax.data.repeats.finding import Found, LeftOutError
 from sp_batik_jax.data.repeats.lattice import Basis
 from sp_batik_jax.images import Picture
-from sp_batik_jax.symmetry import detection
-from sp_batik_jax.symmetry.cell import HEXAGONAL, Cell
+from sp_batik_jax.symmetry.cell import Cell
 
-SMALLEST_IMAGE = 24
-SMALLEST_CLOTH_CELL = 36
-# The least correlation that is taken: between a cloth's repeats, and across a photographed tile.
-CLOTH_MATCH = 0.6
-TILE_MATCH = 0.7
 # And under each operation of a group that is to be made exact. What a file lacks, its designer left out on purpose.
 GROUP_MATCH = {"repeat": 0.8, "tile": 0.7, "tile photo": 0.6, "cloth": 0.6}
-# A warp that stretches repeats by more than this has forced a match. Past the second match, no better one is sought.
-_MOST_BEND = 0.13
-_SURE_MATCH = 0.7
-_USUAL_STRIPES = 0.25
-# An image that shows this many repeats, matching this well, is a cloth and never one tile.
-_MANY_REPEATS = 4
-_SOME_MATCH = 0.5
-_EXACT, _EXACT_IN_PHOTOS = 0.97, 0.94
 _FILES = ("repeat", "tile")
 # The share by which a symmetric cell may be stretched in a photo, and in a file, and still be made regular.
 _PHOTO_PLAY, _FILE_PLAY = 0.04, 0.005
-_NOT_IN_VIEW = "It may repeat, but no whole repeat is in view. Show at least two each way."
-_NO_PATTERN = "No regular repeat or single tile was found. Photograph cloth flat, evenly lit and square on."
-
-
-class LeftOutError(Exception):
-    """The image gives no patch. The message says why, in words for the report."""
+_EXACT_IN_PHOTOS = 0.94
 
 
 class Patch(NamedTuple):
@@ -57,158 +38,13 @@ class Patch(NamedTuple):
     confidence: float
 
 
-class _Found(NamedTuple):
-    kind: str
-    cut: Cut
-    basis: Basis
-    """The cut's sides, without perspective."""
-
-
 class _Option(NamedTuple):
     cut: Cut
     sides: Basis
     form: str
 
 
-def _whole(image: Picture, cell: Cell | None = None) -> _Found:
-    whole = np.diag(np.array(image.shape[1::-1], float))
-    cut = Cut(image, (UNIT_CORNERS + 0.5) @ whole, similarity.match(image, whole))
-    return _Found("tile", cut, whole if cell is None else cell.matrix.T * image.shape[1])
-
-
-def _inner_repeat(tile: Picture, size: int) -> Basis | None:
-    """A smaller repeat that shows when a seamless tile is laid beside itself, in the tile's widths and heights."""
-    if not centring.may_repeat_within(tile):
-        return None
-    tile = tile if max(tile.shape[:2]) <= 4 * size else images.fit(tile, 4 * size)
-    basis = lattice.exact(np.tile(tile, (2, 2, 1)))
-    steps = None if basis is None else basis / tile.shape[1::-1]
-    return steps if steps is not None and lattice.area(steps) < 0.75 else None
-
-
-def _design(image: Picture, basis: Basis, size: int) -> _Found:
-    cut = cutting.from_design(image, basis := lattice.shortest(basis), size)
-    # A watermark favours the long shifts that step over it, and the cut is free of it.
-    if (steps := _inner_repeat(cut.pixels, size)) is not None:
-        cut = cutting.from_design(image, basis := lattice.shortest(steps @ basis), size)
-    return _Found("repeat", cut, basis)
-
-
-def _repeats(image: Picture, reading: cloth.Cloth) -> float:
-    return image.shape[0] * image.shape[1] / lattice.area(reading.basis)
-
-
-def _cloth(image: Picture, reading: cloth.Cloth, size: int, keep: bool = False) -> _Found:
-    if reading.tracked is None:
-        raise LeftOutError(_NOT_IN_VIEW)
-    if keep:
-        return _Found("cloth", cloth.cut(image, reading, size), reading.basis)
-    if reading.bend > _MOST_BEND:
-        raise LeftOutError("Its repeats are too bent or too irregular to straighten. Lay the cloth flat.")
-    cut = cloth.cut(image, reading, size)
-    best = shaping.choices(cut.pixels, reading.basis)[0]
-    if best.form != "bands":  # lines of text and planks match along their length without repeating
-        free = max(0.0, reading.stripes - _USUAL_STRIPES) / (1 - _USUAL_STRIPES)
-        cut = cut._replace(match=max(0.0, (reading.match - free) / (1 - free)))
-    if cut.match < CLOTH_MATCH:
-        raise LeftOutError(
-            f"Its repeats are too unlike: they match {_percent(cut.match)}, and {CLOTH_MATCH:.0%} is needed."
-        )
-    side, needed = math.sqrt(lattice.area(best.steps @ reading.basis)), min(SMALLEST_CLOTH_CELL, size // 2)
-    if side < needed:
-        raise LeftOutError(f"Its repeat is only {math.floor(side)} px, and {needed} is needed. Photograph it closer.")
-    return _Found("cloth", cut, reading.basis)
-
-
-def _percent(share: float) -> str:
-    """Rounded down, so that a figure which falls short never reads as enough."""
-    return f"{math.floor(100 * max(share, 0))}%"
-
-
-def _tile(image: Picture, size: int) -> _Found:
-    """The whole of a seamless image, unless it holds a smaller repeat."""
-    if (steps := _inner_repeat(image, size)) is None:
-        return _whole(image)
-    tile = image if max(image.shape[:2]) <= 4 * size else images.fit(image, 4 * size)
-    extent = np.array(image.shape[1::-1])
-    scale, basis = extent / tile.shape[1::-1], lattice.shortest(steps * extent)
-    cut = cutting.from_design(np.tile(tile, (2, 2, 1)), basis / scale, size)
-    return _Found("repeat", cut._replace(corners=cut.corners * scale - extent / 2), basis)
-
-
-def _is_finished_tile(image: Picture) -> bool:
-    """Edges that are blank, or fall on a line of the design, leave an exact symmetry as the only sign of a tile."""
-    if framing.edges_meet(image):
-        return True
-    fit = centring.Symmetries(image).best(_EXACT)
-    order, centred = len(symmetry.GROUPS[fit.group]), np.abs(fit.offset).max() < 0.004
-    # Symmetric but off-centre on a plain ground, it is a picture of a tile, with a margin to trim.
-    return bool(fit.match > _EXACT and order >= (2 if centred else 4) and (centred or not framing.has_backdrop(image)))
-
-
-def _tile_or_cloth(image: Picture, size: int) -> _Found:
-    """Edges also meet on a whole number of repeats, with a watermark on one or with dark corners."""
-    if framing.has_many_copies(image, _MANY_REPEATS):
-        dark = framing.has_dark_corners(image)
-        # A designer may vary a motif within a tile. So, in an evenly lit one, most repeats must be true copies.
-        match, bend, count = (CLOTH_MATCH, _MOST_BEND, 2 * _MANY_REPEATS) if dark else (0.98, 0.02, _MANY_REPEATS - 0.5)
-        reading = next(cloth.readings(image), None) if dark or not framing.is_symmetric(image) else None
-        if reading and reading.match >= match and reading.bend <= bend and _repeats(image, reading) >= count:
-            return _cloth(image, reading, size)
-    return _tile(image, size)
-
-
-def _upright_period(image: Picture, reading: cloth.Cloth) -> similarity.Vector | None:
-    """A crop of little more than one repeat has no neighbour to match, but its mirrors can still frame it."""
-    cell = shaping.plain_cells(reading.basis)[0] @ reading.basis
-    upright = np.abs(cell).trace() > 0.95 * np.abs(cell).sum()
-    return lattice.lengths(cell) if upright and 4 * lattice.area(cell) > image.shape[0] * image.shape[1] else None
-
-
-def _photo(image: Picture, size: int, keep: bool) -> _Found:
-    taken: list[_Found] = []
-    refused: list[tuple[cloth.Cloth, str]] = []
-    for reading in cloth.readings(image):
-        try:
-            taken.append(_cloth(image, reading, size))
-        except LeftOutError as error:
-            refused.append((reading, str(error)))
-        if taken and taken[-1].cut.match >= _SURE_MATCH:
-            break
-    if taken:
-        return max(taken, key=lambda found: found.cut.match)
-    best, reason = max(refused, key=lambda each: each[0].match - each[0].bend, default=(None, _NO_PATTERN))
-    cut = framing.from_tile_photo(image, size, _upright_period(image, refused[0][0]) if refused else None)
-    if cut is not None and (cut.match >= TILE_MATCH or (keep and (best is None or cut.match > best.match))):
-        # Many repeats are symmetric together too, and would pass for one tile.
-        sides = cutting.sides(cut.corners)
-        repeating = (each for each, _ in refused if each.match >= _SOME_MATCH and each.bend <= _MOST_BEND)
-        several = any(lattice.area(sides) > _MANY_REPEATS * lattice.area(each.basis) for each in repeating)
-        if not several and not framing.has_many_copies(cut.pixels, _MANY_REPEATS**2):
-            return _Found("tile photo", cut, sides)
-    if not keep:
-        raise LeftOutError(
-            reason if best is None or best.tracked is None or best.match > cloth.HOPELESS else _NO_PATTERN
-        )
-    return _whole(image) if best is None or best.tracked is None else _cloth(image, best, size, keep)
-
-
-def _find(image: Picture, size: int, keep: bool) -> _Found:
-    """Tries the surest evidence first."""
-    if min(image.shape[:2]) < SMALLEST_IMAGE:
-        raise LeftOutError(f"It is only {image.shape[1]}×{image.shape[0]} px, and {SMALLEST_IMAGE} is needed.")
-    if (basis := lattice.exact(image)) is not None:
-        # A repeat too large to see whole rests on the image's corners alone, and a seamless edge outweighs those.
-        too_large = np.any(np.abs(basis).sum(axis=0) > 1.005 * np.array(image.shape[1::-1]))
-        return _tile(image, size) if too_large and framing.edges_meet(image) else _design(image, basis, size)
-    planes, _ = similarity.reduced(image, 128)
-    detail = np.abs(planes - similarity.blurred(planes, 2.0))[:, 3:-3, 3:-3].max(initial=0)
-    if detail < max(3, 0.05 * np.ptp(planes, axis=(1, 2)).max()):
-        raise LeftOutError("It is blank, or only a wash of colour or a fine texture.")
-    return _tile_or_cloth(image, size) if _is_finished_tile(image) else _photo(image, size, keep)
-
-
-def _options(found: _Found, size: int, group: str | None) -> Iterator[_Option]:
+def _options(found: Found, size: int, group: str | None) -> Iterator[_Option]:
     """The cells that are worth trying for a group, or for whatever symmetry the pattern has."""
     members = symmetry.group(group or "p1")
     if found.kind in ("repeat", "cloth"):
@@ -227,10 +63,10 @@ def _options(found: _Found, size: int, group: str | None) -> Iterator[_Option]:
         yield _Option(cutting.rebased(found.cut, steps, size), steps @ found.basis, form)
 
 
-def _for_itself(found: _Found, size: int) -> tuple[_Option, centring.Fit]:
+def _for_itself(found: Found, size: int) -> tuple[_Option, centring.Fit]:
     """The usual cell, unless the pattern has threefold turns about as clearly as anything that this one shows."""
     first, *others = _options(found, size, None)
-    exact = _EXACT if found.kind in _FILES else _EXACT_IN_PHOTOS
+    exact = finding.EXACT if found.kind in _FILES else _EXACT_IN_PHOTOS
     fit = centring.Symmetries(first.cut.pixels).best(exact)
     for other in others:
         turns = centring.Symmetries(other.cut.pixels, hexagonal=True).best(exact)
@@ -240,23 +76,22 @@ def _for_itself(found: _Found, size: int) -> tuple[_Option, centring.Fit]:
     return first, fit
 
 
-def _for_group(found: _Found, size: int, group: str, needed: float) -> tuple[_Option, centring.Fit]:
+def _for_group(found: Found, size: int, group: str, needed: float) -> tuple[_Option, centring.Fit]:
     """The first cell, upright or on its side, that has the group about as well as any."""
     fits = (
         (each, centring.Symmetries(each.cut.pixels, each.form == "hexagonal").fit(group))
         for each in _options(found, size, group)
     )
     best = next(fits)
-    while best[1].match < _EXACT and (other := next(fits, None)):
+    while best[1].match < finding.EXACT and (other := next(fits, None)):
         best = other if other[1].match > best[1].match + 0.08 else best
     weakest = max(0.0, float(best[1].matches.min(initial=1)))
     if weakest < needed:
         own = _for_itself(found, size)[1].group
         roughly = symmetry.GROUPS[group] <= symmetry.GROUPS[own]
         verdict = f"It is only roughly {group}" if roughly else f"It is nearer {own} than {group}"
-        raise LeftOutError(
-            f"{verdict}: the weakest of {group}'s symmetries matches {_percent(weakest)}, and {needed:.0%} is needed."
-        )
+        figures = f"matches {finding.percent(weakest)}, and {needed:.0%} is needed"
+        raise LeftOutError(f"{verdict}: the weakest of {group}'s symmetries {figures}.")
     return best
 
 
@@ -273,17 +108,7 @@ def patch(
 
     An image with a `cell` is a tile already. `corners` says where the repeat is, and `keep` takes the best guess.
     """
-    if corners is not None:
-        found, keep = _Found("corners", *cloth.between_corners(image, corners, size)), True
-    elif cell is not None or detection.is_threefold(image):
-        found = _whole(image, cell or HEXAGONAL)
-    else:
-        try:
-            found = _find(image, size, keep)
-        except LeftOutError:
-            if not keep:
-                raise
-            found = _whole(image)
+    found, keep = finding.find(image, size, cell, corners, keep), keep or corners is not None
     (cut, sides, form), fit = (
         _for_group(found, size, group, 0.0 if keep else GROUP_MATCH["cloth" if cell else found.kind])
         if group

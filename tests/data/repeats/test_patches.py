@@ -195,6 +195,12 @@ def test_a_seamless_tile_whose_motifs_vary_stays_whole():
     assert patches.patch(np.roll(tile, 40, (0, 1)), 64).kind == "tile"
 
 
+def test_a_tiles_centrepiece_is_not_taken_for_a_mark():
+    tile = np.tile(synthetic.tile(1, 32), (6, 6, 1))
+    tile[80:112, 80:112] = (200, 0, 0)
+    np.testing.assert_array_equal(patches.patch(tile, 192).pixels, tile)
+
+
 def test_marks_on_every_repeat_are_mended_from_the_others():
     photo, rng = laid(TILE, (400, 400), 100.0, wobble=1.0), np.random.default_rng(0)
     for top, left in 100 * np.indices((4, 4)).reshape(2, -1).T + rng.integers(88, size=(16, 2)):
