@@ -25,8 +25,11 @@ def add_config(parser: argparse.ArgumentParser, default: str | None = None, requ
     add_overrides(parser)
 
 
-def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="RUN", type=Path, help="a run folder, an exported model, or `starter`")
+def add_model(parser: argparse.ArgumentParser, optional: bool = False) -> None:
+    about = "a run folder, an exported model, or `starter`" + (", which is the default" if optional else "")
+    parser.add_argument(
+        "model", metavar="RUN", type=Path, nargs="?" if optional else None, default="starter", help=about
+    )
     parser.add_argument("--step", help="best, latest or a step number (default: best if scored, else latest)")
 
 

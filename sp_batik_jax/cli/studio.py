@@ -1,4 +1,4 @@
-"""`studio RUN`: the page for choosing patterns."""
+"""`studio [RUN]`: the page for choosing patterns."""
 
 import argparse
 import logging
@@ -10,7 +10,7 @@ from sp_batik_jax.cli import options, pattern_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model(parser)
+    options.add_model(parser, optional=True)
     parser.add_argument("--port", type=int, default=8750, help="0 for any that is free (default: 8750)")
     parser.add_argument("--favourites", type=Path, metavar="DIR", help="where to keep them (default: RUN/favourites)")
     parser.add_argument("--open", action="store_true", help="open the page in the default browser")

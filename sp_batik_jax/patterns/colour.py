@@ -110,19 +110,26 @@ def inks_of(tile: Tile) -> tuple[palettes.Inks, Labels]:
     return inks, places[flat_of(tile).strongest(tile.shape)]
 
 
+def _arranged(palette: str, in_order: bool) -> palettes.Inks:
+    return palettes.parse(palette) if in_order else palettes.dark_to_light(palettes.parse(palette))
+
+
+def new_inks(tile: Tile, palette: str, in_order: bool = False) -> palettes.Inks:
+    """The colour that `recolour` gives each of the tile's, darkest first."""
+    count, new = len(fields.inks(flat_of(tile))[0]), _arranged(palette, in_order)
+    if len(new) < count:
+        raise UserError(f"The palette has {len(new)} colours, too few for {count}; add some, or lower --colours.")
+    return new[np.linspace(0, len(new) - 1, count).round().astype(int)]
+
+
 def recolour(tile: Tile, palette: str, in_order: bool = False) -> Tile:
     """Swaps a flat tile's colours, darkest first, for the palette's: also darkest first, unless `in_order`.
 
     From a longer palette it takes colours evenly, the first and last among them.
     """
-    old = fields.inks(flat_of(tile))[0]
-    new = palettes.parse(palette)
-    if len(new) < len(old):
-        raise UserError(f"The palette has {len(new)} colours, too few for {len(old)}; add some, or lower --colours.")
-    new = new if in_order else palettes.dark_to_light(new)
+    chosen = new_inks(tile, palette, in_order)
     # The recipe lists the colours themselves, so it outlives any change to a named palette.
-    recipe = tile.recipe.then("recolour", palette=",".join(palettes.hexes(new)), in_order=True)
-    chosen = new[np.linspace(0, len(new) - 1, len(old)).round().astype(int)]
+    recipe = tile.recipe.then("recolour", palette=",".join(palettes.hexes(_arranged(palette, in_order))), in_order=True)
     return tiles.from_flat(fields.recoloured(flat_of(tile), chosen), tile.shape, recipe, tile.cell)
 
 

@@ -47,14 +47,14 @@ def _is_fine(tile: Tile, lengths: Float[np.ndarray, "2"]) -> bool:
     return bool(lengths.max() > _LOOKED_UP and (2 * np.array(tile.fields.fields.shape[1::-1]) > lengths).all())
 
 
-def _grid(tile: Tile, layout: str, lengths: Float[np.ndarray, "2"]) -> tuple[int, int]:
+def _grid(tile: Tile, layout: str, lengths: Float[np.ndarray, "2"], looked_up: int) -> tuple[int, int]:
     """The height and width of the array to draw a tile from, when its sides are so many pixels long."""
     own = np.array((tile.flat.fields if tile.flat else tile.pixels).shape[1::-1])
     sides = np.minimum(lengths, np.maximum(own, np.minimum(_ENLARGEMENT * own, _LARGEST_ENLARGEMENT)))
     if _is_fine(tile, lengths):
         return int(own[1]), int(own[0])
     if tile.flat:
-        sides = _OVERSAMPLING * lengths if lengths.max() <= _LOOKED_UP else np.maximum(sides, lengths / 2)
+        sides = _OVERSAMPLING * lengths if lengths.max() <= looked_up else np.maximum(sides, lengths / 2)
     width, height = (2 * math.ceil(side / 2 - 1e-6) for side in sides)
     return (max(height, width),) * 2 if tile.is_hexagonal_in(layout) else (height, width)
 
@@ -68,13 +68,13 @@ def _transformed(
     )
 
 
-def _window(tile: Tile, part: Part, box: Box) -> np.ndarray:
+def _window(tile: Tile, part: Part, box: Box, looked_up: int = _LOOKED_UP) -> np.ndarray:
     """Any rectangle of a part's endless repeat, as `_enlarged` gives a tile."""
     matrix = part.matrix * max(1, 2 / np.linalg.norm(part.matrix, axis=0).max())  # anything smaller is a blur
     lengths, cells = np.linalg.norm(matrix, axis=0), layouts.cells(part.layout)
-    shape = _grid(tile, part.layout, lengths)
+    shape = _grid(tile, part.layout, lengths, looked_up)
     steps = np.array(shape[::-1])[:, None] * np.linalg.inv(matrix)
-    interpolated = tile.flat if lengths.max() > _LOOKED_UP else None
+    interpolated = tile.flat if lengths.max() > looked_up or _is_fine(tile, lengths) else None
     if not interpolated:
         array = (_kept if math.prod(shape) <= _PREVIEWED_PIXELS else _enlarged)(tile, part.layout, shape)
     drawn = np.empty((box[3] - box[1], box[2] - box[0], *(() if tile.flat else array.shape[2:])), np.uint8)
@@ -168,7 +168,9 @@ def _drawn(piece: Piece, view: Box | None, scale: float) -> Iterator[tuple[Part,
             upright = geometry.is_upright(part.period)
             yield part, part.box, _upright(tile, part, units) if upright else _slanting(tile, part)
         elif box := overlap(part.box, view):
-            yield part, box, pyvips.Image.new_from_array(_window(tile, part, box))
+            # An enlargement no larger than the view is quicker than interpolating all through it.
+            looked_up = max(_LOOKED_UP, math.isqrt((box[2] - box[0]) * (box[3] - box[1])) // _OVERSAMPLING)
+            yield part, box, pyvips.Image.new_from_array(_window(tile, part, box, looked_up))
 
 
 def overlap(first: Box, second: Box) -> Box | None:

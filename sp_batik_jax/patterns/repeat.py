@@ -17,7 +17,7 @@ from sp_batik_jax.patterns.pieces import Piece
 from sp_batik_jax.patterns.settings import Print
 from sp_batik_jax.patterns.tiles import Tile
 
-__all__ = ["Piece", "Print", "preview", "save", "write"]
+__all__ = ["Piece", "Print", "extent", "preview", "save", "write"]
 
 MAX_PREVIEW = 4096
 _MAX_ZOOM = 1000
@@ -48,6 +48,12 @@ def _film(
 def _film_box(piece: Piece) -> Box:
     margin = marks.margin(piece)
     return -margin, -margin, int(piece.plan.width) + margin, int(piece.plan.height) + margin
+
+
+def extent(piece: Piece, film: bool = False) -> tuple[float, ...]:
+    """The left, top, right and bottom of the piece or of its films, in the centimetres of `preview`."""
+    box = _film_box(piece) if film else (0, 0, piece.plan.width, piece.plan.height)
+    return tuple(edge / piece.settings.per_cm for edge in box)
 
 
 def preview(

@@ -1,6 +1,7 @@
 """A sheet for a client: pages of designs in repeat, each with its name, its scale and its inks."""
 
 import dataclasses
+import functools
 import io
 import itertools
 import math
@@ -89,46 +90,85 @@ def _card(entry: Entry, left: float, top: float, width: float, height: float) ->
         yield _Item(palettes.hexes(ink[None])[0], x + 0.37, y + 0.07, _SWATCH[0] - 0.4, 0.21)
 
 
-def _pages(entries: Sequence[Entry], paper: tuple[float, float], title: str, columns: int) -> Iterator[list[_Item]]:
-    room = paper[0] - 2 * _MARGIN + _GAP, paper[1] - 2 * _MARGIN - _HEADING + _GAP
+@dataclasses.dataclass(frozen=True, eq=False)
+class Page:
+    """Laid out, and drawn only when it is asked for."""
+
+    paper: tuple[float, float]
+    headings: list[_Item]
+    cards: list[tuple[Entry, float, float, float, float]]
+
+    def items(self) -> list[_Item]:
+        return [*self.headings, *(item for card in self.cards for item in _card(*card))]
+
+    def png(self) -> bytes:
+        written = io.BytesIO()
+        _drawn(self).save(written, "PNG", dpi=(_DPI, _DPI), compress_level=3)
+        return written.getvalue()
+
+    def preview(self, pixels: int, box: tuple[float, ...]) -> images.Picture:
+        """A rectangle of it, chosen as for `repeat.preview`."""
+        require_range("preview's side", pixels, 1, repeat.MAX_PREVIEW)
+        page, (left, top, *sides) = _drawn(self), np.array(box) * _PER_CM
+        if not (0 <= left < page.width and 0 <= top < page.height and all(0 < side < 1e9 for side in sides)):
+            raise UserError("That is not a part of the page; zoom out.")
+        width, height = (max(1, round(side * pixels / max(sides))) for side in sides)
+        part = left, top, min(left + sides[0], page.width), min(top + sides[1], page.height)
+        return np.asarray(page.resize((width, height), Image.Resampling.LANCZOS, part))
+
+
+@functools.lru_cache(maxsize=2)
+def _drawn(page: Page) -> Image.Image:
+    drawn = np.full((round(page.paper[1] * _PER_CM), round(page.paper[0] * _PER_CM), 3), 255, np.uint8)
+    for item in page.items():
+        left, top, width, height = (round(cm * _PER_CM) for cm in (item.left, item.top, item.width, item.height))
+        if isinstance(item.content, str):
+            lettering.write(drawn, item.content, left, top, height, width)
+        else:
+            drawn[top : top + height, left : left + width] = images.resize(item.content, (height, width))
+    return Image.fromarray(drawn)
+
+
+def pages(entries: Sequence[Entry], paper: str = "A4", title: str = "", columns: int | None = None) -> list[Page]:
+    """Unless `columns` says, a lone design fills the page's width, and others share it."""
+    size = lengths.size(paper)
+    require_range("count of designs and colourways", len(entries), 1, MAX_DESIGNS)
+    if not _PAPER_CM[0] <= min(size) <= max(size) <= _PAPER_CM[1]:
+        raise UserError("A sheet's sides are from {} to {} cm; try --paper=A4 or --paper=letter.".format(*_PAPER_CM))
+    if columns is None:
+        columns = max(1, min(len(entries), int((size[0] - 2 * _MARGIN) // _CARD)))
+    require_range("count of columns", columns, 1, int((size[0] - 2 * _MARGIN) // _NARROWEST))
+    room = size[0] - 2 * _MARGIN + _GAP, size[1] - 2 * _MARGIN - _HEADING + _GAP
     width = room[0] / columns - _GAP
     caption = _CAPTION + _SWATCH[1] * math.ceil(max(len(_inks(each)) for each in entries) / (width // _SWATCH[0]))
     rows = max(1, int(room[1] // (0.7 * width + caption + _GAP)))
     height = min(1.2 * width, room[1] / rows - _GAP - caption)
     if height < 1:
         raise UserError("The inks' swatches leave no room for the designs; use larger --paper, or fewer --colours.")
-    starts = range(0, len(entries), rows * columns)
-    for number, start in enumerate(starts, 1):
-        items = [_Item(title, _MARGIN, _MARGIN, paper[0] - 2 * _MARGIN, 0.55)]
-        items += [_Item(f"Page {number} of {len(starts)}", _MARGIN, paper[1] - _MARGIN + 0.3, width, 0.26)]
-        for entry, (row, column) in zip(entries[start:], itertools.product(range(rows), range(columns)), strict=False):
-            top = _MARGIN + _HEADING + row * (height + caption + _GAP)
-            items += _card(entry, _MARGIN + column * (width + _GAP), top, width, height)
-        yield items
+    places = [
+        (_MARGIN + column * (width + _GAP), _MARGIN + _HEADING + row * (height + caption + _GAP), width, height)
+        for row, column in itertools.product(range(rows), range(columns))
+    ]
+    starts, heading = range(0, len(entries), len(places)), _Item(title, _MARGIN, _MARGIN, size[0] - 2 * _MARGIN, 0.55)
+    return [
+        Page(
+            size,
+            [heading, _Item(f"Page {number} of {len(starts)}", _MARGIN, size[1] - _MARGIN + 0.3, width, 0.26)],
+            [(entry, *place) for entry, place in zip(entries[start:], places, strict=False)],
+        )
+        for number, start in enumerate(starts, 1)
+    ]
 
 
-def _png(items: list[_Item], paper: tuple[float, float]) -> bytes:
-    page = np.full((round(paper[1] * _PER_CM), round(paper[0] * _PER_CM), 3), 255, np.uint8)
-    for item in items:
-        left, top, width, height = (round(cm * _PER_CM) for cm in (item.left, item.top, item.width, item.height))
-        if isinstance(item.content, str):
-            lettering.write(page, item.content, left, top, height, width)
-        else:
-            page[top : top + height, left : left + width] = images.resize(item.content, (height, width))
-    written = io.BytesIO()
-    Image.fromarray(page).save(written, "PNG", dpi=(_DPI, _DPI), compress_level=3)
-    return written.getvalue()
-
-
-def _pdf(pages: Iterator[list[_Item]], paper: tuple[float, float], title: str) -> bytes:
+def _pdf(laid_out: list[Page], title: str) -> bytes:
     from reportlab.lib.utils import ImageReader  # these are slow to import
 
     from sp_batik_jax.patterns import pdf
 
-    points = pdf.POINTS_PER_INCH / lengths.CM_PER_INCH
+    points, paper = pdf.POINTS_PER_INCH / lengths.CM_PER_INCH, laid_out[0].paper
     document = pdf.canvas((paper[0] * points, paper[1] * points), title)
-    for items in pages:
-        for item in items:
+    for page in laid_out:
+        for item in page.items():
             box = item.left, paper[1] - item.top - item.height, item.width, item.height
             left, bottom, width, height = (cm * points for cm in box)
             if isinstance(item.content, str):
@@ -149,22 +189,12 @@ def write(
     columns: int | None = None,
     overwrite: bool = False,
 ) -> list[Path]:
-    """Writes one PDF, or a PNG for each page. Returns the paths.
-
-    Unless `columns` says, a lone design fills the page's width, and others share it.
-    """
-    path, size = tiles.require_suffix(path, ".pdf", ".png"), lengths.size(paper)
-    require_range("count of designs and colourways", len(entries), 1, MAX_DESIGNS)
-    if not _PAPER_CM[0] <= min(size) <= max(size) <= _PAPER_CM[1]:
-        raise UserError("A sheet's sides are from {} to {} cm; try --paper=A4 or --paper=letter.".format(*_PAPER_CM))
-    if columns is None:
-        columns = max(1, min(len(entries), int((size[0] - 2 * _MARGIN) // _CARD)))
-    require_range("count of columns", columns, 1, int((size[0] - 2 * _MARGIN) // _NARROWEST))
-    pages = _pages(entries, size, title, columns)
+    """Writes the `pages` as one PDF, or a PNG for each. Returns the paths."""
+    path, laid_out = tiles.require_suffix(path, ".pdf", ".png"), pages(entries, paper, title, columns)
     if path.suffix.lower() == ".pdf":
-        contents = {path: _pdf(pages, size, title)}
+        contents = {path: _pdf(laid_out, title)}
     else:
         names = itertools.chain([path], (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2)))
-        contents = {name: _png(items, size) for items, name in zip(pages, names, strict=False)}
+        contents = {name: page.png() for page, name in zip(laid_out, names, strict=False)}
     files.write_new(contents, overwrite)
     return list(contents)

@@ -4,10 +4,12 @@ import re
 
 import flask
 
+MAX_IMAGE_BYTES = 300_000_000
+_FILE = "application/octet-stream"
 # Any port, so that a tunnel may use its own. Another name could be a site that has pointed its DNS at this machine.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
     "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -25,9 +27,9 @@ def _check_request() -> None:
     foreign |= request.headers.get("Origin", f"http://{host}") != f"http://{host}"
     if foreign and (request.method, request.path) != ("GET", "/"):  # a link to the page is harmless
         flask.abort(403, "The studio takes requests only from its own page.")
-    # A form can't send JSON, and a script on another site can't without leave, which is never given.
-    if request.method not in ("GET", "HEAD") and not request.is_json:
-        flask.abort(415, "Send JSON.")
+    # A form can't send these types, and a script on another site can't without leave, which is never given.
+    if request.method not in ("GET", "HEAD") and not request.is_json and request.mimetype != _FILE:
+        flask.abort(415, f"Send JSON, or an image as {_FILE}.")
 
 
 def _add_headers(response: flask.Response) -> flask.Response:

@@ -1,88 +1,134 @@
-"""The tiles that a studio has shown, and the favourites among them."""
+"""Tiles by reference: a text that says all there is to know to find one, so the server need remember nothing.
 
-import contextlib
+It names either a design and the weights that draw it, or a favourite's file and its pixels.
+"""
+
+import collections
 import functools
-import hashlib
 import json
-import re
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from sp_batik_jax import sampling
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import designs, explore, tiles
+from sp_batik_jax.patterns.recipes import Recipe
 from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.runs import Run
+from sp_batik_jax.studio.favourites import Favourite, Favourites
 
-PAGE = 16
 _CACHE_BYTES = 200_000_000
-_FAVOURITE = re.compile(r".*-([0-9a-f]{16})\.png")
+_DAMAGED = "The address names a tile that can't be read; choose another."
 
 
-def default_folder(model_path: Path) -> Path:
-    return model_path / "favourites" if model_path.is_dir() else model_path.with_name(f"{model_path.stem}-favourites")
+class Missing(UserError):
+    """A reference to a tile that this studio can't find."""
+
+
+def _text(**reference: Any) -> str:
+    return json.dumps(reference, sort_keys=True, separators=(",", ":"))
+
+
+def _parsed(reference: str) -> dict[str, Any]:
+    try:
+        match parsed := json.loads(reference):
+            case {"file": str(), "pixels": str()} | {"design": dict(), "step": int(), "weights": str()}:
+                if len(parsed) == (2 if "file" in parsed else 3):
+                    return parsed
+    except (ValueError, RecursionError):
+        pass
+    raise Missing(_DAMAGED)
+
+
+def of_design(model: Any, design: designs.Design) -> str:
+    return _text(design=designs.compact(model, design), step=model.step, weights=model.fingerprint)
+
+
+def of_favourite(favourite: Favourite) -> str:
+    return _text(file=favourite.path.name, pixels=favourite.pixels)
+
+
+def of_origin(recipe: Recipe) -> str:
+    """The drawn tile that a recipe starts from."""
+    model = recipe.model or {}
+    return _text(design=recipe.steps[0].get("design"), step=model.get("step"), weights=model.get("fingerprint"))
 
 
 class Shelf:
-    """Finds tiles by id. A favourite is a PNG with its recipe, so it keeps its look when the run trains on."""
-
     def __init__(self, model: Any, folder: Path) -> None:
-        self.model, self.folder = model, folder
-        # The page that each tile was shown on: its designs by id, as JSON. A page is drawn in one batch.
-        self._pages: dict[str, str] = {}
-        self._drawn = functools.lru_cache(1 + _CACHE_BYTES // (3 * PAGE * explore.side(model) ** 2))(self._draw)
-        # Other weights may have drawn these, so they are kept in case the user changes their mind.
-        self._removed: dict[str, Tile] = {}
+        self.model, self.favourites = model, Favourites(folder)
+        self._other_step = functools.lru_cache(2)(functools.partial(sampling.load, model.path))
+        self._recent: collections.OrderedDict[str, Tile] = collections.OrderedDict()
         self._lock = threading.RLock()
 
-    def _draw(self, page: str) -> dict[str, Tile]:
-        wanted = json.loads(page)
-        return dict(zip(wanted, explore.draw(self.model, list(wanted.values())), strict=True))
+    def _model(self, step: Any, weights: Any) -> Any:
+        """A run keeps each step that has been drawn from, so a tile stays the same when the run trains on."""
+        if weights == self.model.fingerprint:
+            return self.model
+        path = self.model.path
+        if path.is_dir() and step in Run(path).steps() and self._other_step(step).fingerprint == weights:
+            return self._other_step(step)
+        raise Missing(
+            f"That tile was drawn by other weights (step {step}), which {path.resolve().name} doesn't hold; "
+            "start the studio with the model that drew it."
+        )
 
-    def draw(self, wanted: Sequence[designs.Design]) -> list[str]:
-        """Draws a page, and returns its tiles' ids."""
-        wanted = [designs.compact(self.model, design) for design in wanted]
-        texts = (json.dumps([self.model.fingerprint, design], sort_keys=True) for design in wanted)
-        ids = [hashlib.sha256(text.encode()).hexdigest()[:16] for text in texts]
-        self._drawn(page := json.dumps(dict(zip(ids, wanted, strict=True))))
-        self._pages |= dict.fromkeys(ids, page)
-        return ids
+    def favourite(self, reference: str) -> Favourite | None:
+        """The file that a reference means, even if it has been renamed or removed. None for a design."""
+        if "file" not in (parsed := _parsed(reference)):
+            return None
+        find = functools.partial(self.favourites.find, parsed["pixels"], parsed["file"])
+        if found := find() or find(removed=True):
+            return found
+        raise Missing(f"{parsed['file']} has changed or is no longer in {self.favourites.folder}; choose another tile.")
 
-    def tile(self, tile_id: str) -> Tile:
-        if tile_id in self._pages:
-            return self._drawn(self._pages[tile_id])[tile_id]
-        if path := self.favourites().get(tile_id):
-            return tiles.read(path)
-        if tile_id not in self._removed:
-            raise UserError("The studio has restarted since that tile was drawn; reload the page.")
-        return self._removed[tile_id]
+    def current(self, reference: str) -> str:
+        """The reference, following a favourite that has been renamed or retouched since it was made."""
+        try:
+            found = self.favourite(reference)
+        except Missing:
+            name = _parsed(reference)["file"]
+            if not (found := next((each for each in self.favourites.all() if each.path.name == name), None)):
+                raise
+        return of_favourite(found) if found else reference
 
-    def design(self, tile_id: str) -> designs.Design:
-        """The design to explore from."""
-        design = self.tile(tile_id).design
-        if design is None:
-            raise UserError("That favourite was edited and has no recipe; find its nearest tile with `project`.")
-        return design
+    def _made(self, references: list[str]) -> dict[str, Tile]:
+        """Designs are drawn a batch to a model."""
+        made: dict[str, Tile] = {}
+        batches: dict[Any, dict[str, designs.Design]] = collections.defaultdict(dict)
+        for reference in references:
+            if found := self.favourite(reference):
+                made[reference] = tiles.read(found.path)
+            else:
+                parsed = _parsed(reference)
+                batches[self._model(parsed["step"], parsed["weights"])][reference] = parsed["design"]
+        for model, wanted in batches.items():
+            try:
+                for design in wanted.values():
+                    designs.locate(model, design)
+            except (UserError, ValueError, ArithmeticError, RecursionError) as error:
+                raise Missing(_DAMAGED) from error
+            made |= zip(wanted, explore.draw(model, list(wanted.values())), strict=True)
+        return made
 
-    def name(self, tile_id: str) -> str:
-        path = None if tile_id in self._pages else self.favourites().get(tile_id)
-        return path.stem.removesuffix(f"-{tile_id}") if path else designs.name(self.tile(tile_id).design or {})
-
-    def favourites(self) -> dict[str, Path]:
-        """Files by id, newest first."""
+    def tiles(self, references: Sequence[str]) -> list[Tile]:
         with self._lock:
-            paths = [path for path in self.folder.glob("[!.]*.png") if path.is_file() and not path.is_symlink()]
-            paths.sort(key=lambda path: path.stat().st_mtime_ns, reverse=True)
-        return {found[1]: path for path in paths if (found := _FAVOURITE.fullmatch(path.name))}
+            self._recent |= self._made([each for each in references if each not in self._recent])
+            for each in references:
+                self._recent.move_to_end(each)
+            found = [self._recent[each] for each in references]
+            while sum(tile.pixels.nbytes for tile in [*self._recent.values()][: -len(found) or None]) > _CACHE_BYTES:
+                self._recent.popitem(last=False)
+            return found
 
-    def keep(self, tile_id: str) -> None:
-        with self._lock:
-            if tile_id not in self.favourites():
-                self.tile(tile_id).save(self.folder / f"{self.name(tile_id)}-{tile_id}.png")
+    def tile(self, reference: str) -> Tile:
+        return self.tiles([reference])[0]
 
-    def forget(self, tile_id: str) -> None:
-        with self._lock:
-            if path := self.favourites().get(tile_id):
-                with contextlib.suppress(UserError):  # a damaged file can be removed too
-                    self._removed[tile_id] = tiles.read(path)
-                path.unlink()
+    def origin(self, reference: str) -> tuple[Any, designs.Design]:
+        """The model and the design to explore from."""
+        tile = self.tile(reference)
+        if tile.design is None or tile.recipe.model is None:
+            raise UserError("The model didn't draw that picture as it is; find its nearest tile with `project`.")
+        return self._model(tile.recipe.model.get("step"), tile.recipe.model.get("fingerprint")), tile.design

@@ -1,120 +1,73 @@
-// The repeat preview, and its layout, scale and colours.
+// The chosen tile in repeat, under a ruler, with its name and its layout.
 
-import { $, ask, caption, check, checked, element, latest, picture, radios } from "./page.js";
+import { listen, put } from "./controls.js";
+import { $, all, element } from "./dom.js";
+import { change, follow, wanted } from "./state.js";
+import { Viewer, within } from "./viewer.js";
 
-const AS_DRAWN = 1; // the lowest stop of the colour slider
-let palettes = {};
-let tile = null;
-let across = 1;
-let ownInks = null; // set once the user changes an ink
-let updateColoursCaption;
+const [NEAREST, FARTHEST] = [1, 400]; // centimetres in view
+const LOOK = ["layout", "tile_size", "angle"];
+let viewer;
+let look = "";
+let zoom = null; // the work's, when the viewer last agreed with it
 
-// What the server needs to make the tile as it is shown.
-export function settings() {
-  const colours = $("colours").valueAsNumber;
-  return {
-    id: tile?.id,
-    layout: checked("layout"),
-    tileSize: `${$("scale").value}cm`,
-    colours: colours === AS_DRAWN ? 0 : colours,
-    palette: ownInks?.join(",") ?? checked("palette"),
-    inOrder: ownInks !== null,
-  };
-}
-
-function measure() {
-  const width = $("cloth").clientWidth;
-  const span = width < 600 ? 30 : 60;
-  const perCm = width / span;
-  $("ruler").style.setProperty("--cm", `${perCm}px`);
-  $("ruler").replaceChildren(...Array.from({ length: span / 10 }, (_, i) => element("span", {}, i ? `${10 * i}` : "cm")));
-  // Whole device pixels, or the browser would draw a hairline between copies.
-  const side = Math.round($("scale").valueAsNumber * perCm * devicePixelRatio) / devicePixelRatio;
-  $("cloth").style.backgroundSize = `${side * across}px auto`;
-}
-
-function changeInk() {
-  ownInks = [...$("inks").children].map((input) => input.value);
-  if (ownInks.length === 1) ownInks.push(ownInks[0]); // a plain tile
-  setColours(ownInks.length); // so that no other tile has more areas than there are inks
-  check("palette", null);
-  refresh();
-}
-
-function showInks(inks) {
-  const inputs = $("inks").children;
-  while (inputs.length > inks.length) $("inks").lastChild.remove();
-  inks.forEach((value, index) => {
-    if (!inputs[index]) $("inks").append(element("input", { type: "color", ariaLabel: `Ink ${index + 1}` }));
-    inputs[index].value = value;
-  });
-}
-
-const refresh = latest(async (superseded) => {
-  if (!tile) return;
-  $("cloth").ariaBusy = true;
-  try {
-    const preview = await ask("preview", settings());
-    await element("img", { src: preview.image }).decode();
-    across = preview.across;
-    $("cloth").style.backgroundImage = `url("${preview.image}")`;
-    measure();
-    $("seam").textContent = preview.warning;
-    for (const radio of radios("layout")) radio.parentNode.classList.toggle("seamed", preview.seams.includes(radio.value));
-    if (!superseded()) showInks(ownInks ?? preview.inks);
-  } finally {
-    $("cloth").ariaBusy = superseded();
-  }
+const usual = () => ($("cloth").clientWidth < 600 ? 30 : 60);
+const limit = ({ left, top, across }) => ({
+  left: within(left, 0, FARTHEST),
+  top: within(top, 0, FARTHEST),
+  across: within(across, NEAREST, FARTHEST),
 });
 
-export function show(chosen) {
-  tile = chosen;
-  $("own").style.backgroundImage = `url("${picture(tile)}")`;
-  refresh();
+function rule() {
+  const { left, across } = viewer.frame;
+  const perCm = $("cloth").clientWidth / across;
+  const step = [0.1, 0.5, 1, 5, 10, 50, 100].find((each) => each * perCm > 56) ?? 100;
+  const first = Math.floor(left / step);
+  Object.entries({ step: step * perCm, start: (first * step - left) * perCm }).forEach(([name, px]) =>
+    $("ruler").style.setProperty(`--${name}`, `${px}px`),
+  );
+  const marks = Array.from(
+    { length: Math.ceil(across / step) + 1 },
+    (_, index) => +((first + index) * step).toFixed(1),
+  );
+  $("ruler").replaceChildren(...marks.map((mark) => element("span", {}, `${mark} cm`)));
 }
 
-function setColours(count) {
-  $("colours").value = count;
-  updateColoursCaption();
+async function load({ work, chosen }) {
+  const wantedLook = JSON.stringify([work.tile, chosen.pixels, ...LOOK.map((key) => work[key])]);
+  if (wantedLook === look && work.zoom === zoom) return;
+  const across = Number(work.zoom) || usual();
+  const frame = work.zoom === zoom ? viewer.frame : limit({ left: 0, top: 0, across });
+  return { look: wantedLook, picture: await viewer.load({ route: "cloth", work }, frame) };
 }
 
-function changePalette() {
-  ownInks = null;
-  setColours(palettes[checked("palette")]?.length ?? AS_DRAWN);
-  refresh();
+function render({ work, chosen }, loaded) {
+  if (loaded) {
+    if (work.zoom !== zoom && work.zoom === wanted().zoom) [viewer.frame, zoom] = [loaded.picture.frame, work.zoom];
+    look = loaded.look;
+    viewer.show(loaded.picture);
+  }
+  document.title = `${chosen.title} · Batik studio`;
+  $("chosen").textContent = chosen.title;
+  $("seam").textContent = chosen.warning;
+  for (const radio of all("[name=layout]")) {
+    radio.disabled = !chosen.layouts.includes(radio.value);
+    radio.parentNode.classList.toggle("seamed", chosen.seams.includes(radio.value));
+  }
+  if (work.tile_size === wanted().tile_size) put($("scale"), String(chosen.tileCm));
+  if (work.angle === wanted().angle) put($("turn"), String(chosen.degrees));
 }
 
-function changeColours() {
-  // A palette can fill only as many areas as it has colours.
-  const count = $("colours").valueAsNumber;
-  if (ownInks || count === AS_DRAWN || count > palettes[checked("palette")]?.length) check("palette", "");
-  ownInks = null;
-  refresh();
+function rested() {
+  const now = viewer.frame.across.toPrecision(4);
+  if (Number(now) !== (Number(zoom) || usual())) change({ zoom: (zoom = now) }, { replace: true });
 }
 
-// Steps to the next layout or palette.
-export function cycle(name) {
-  const all = radios(name);
-  all[(all.findIndex((radio) => radio.checked) + 1) % all.length].click();
-}
+export const zoomBy = (factor) => viewer.zoom(factor);
 
-function swatch(name, inks) {
-  const strip = element("i");
-  const share = 100 / inks.length;
-  strip.style.background = `linear-gradient(90deg, ${inks.map((ink, i) => `${ink} 0 ${(i + 1) * share}%`)})`;
-  const face = element("span", {}, strip, name[0].toUpperCase() + name.slice(1));
-  return element("label", {}, element("input", { type: "radio", name: "palette", value: name }), face);
-}
-
-export function start(named) {
-  palettes = named;
-  $("palettes").append(...Object.entries(palettes).map(([name, inks]) => swatch(name, inks)));
-  caption("scale", (value) => `${value} cm`);
-  updateColoursCaption = caption("colours", (value) => (value === AS_DRAWN ? "off" : `up to ${value}`));
-  $("scale").oninput = measure;
-  $("layouts").onchange = () => refresh();
-  $("palettes").onchange = changePalette;
-  $("colours").onchange = changeColours;
-  $("inks").oninput = changeInk;
-  new ResizeObserver(measure).observe($("cloth"));
+export function start() {
+  viewer = new Viewer($("cloth"), { limit, moved: rule, rested });
+  listen($("scale"), () => change({ tile_size: `${$("scale").value} cm` }, { gesture: "scale" }));
+  listen($("turn"), () => change({ angle: $("turn").value }, { gesture: "turn" }));
+  follow(render, load);
 }

@@ -1,36 +1,30 @@
-// The dialog that saves what the preview shows.
+// Making files, one after another. Each has a notice of its own, which outlasts the dialog.
 
-import * as cloth from "./cloth.js";
-import { $, element, request } from "./page.js";
+import { element } from "./dom.js";
+import { say } from "./notices.js";
+import { request } from "./server.js";
 
-let busy = false;
+let queue = Promise.resolve();
+let count = 0;
+let unfinished = 0;
 
-async function save(kind) {
-  if (busy || !["width", "height", "dpi"].every((id) => $(id).reportValidity())) return;
-  busy = true;
-  $("progress").textContent = "Making the file…";
-  try {
-    const print = { size: `${$("width").value}cmx${$("height").value}cm`, dpi: $("dpi").valueAsNumber };
-    const response = await request("download", { ...cloth.settings(), ...print, kind });
-    const name = response.headers.get("Content-Disposition").match(/filename="?([^";]+)/)[1];
-    const href = URL.createObjectURL(await response.blob());
-    element("a", { href, download: name }).click();
-    setTimeout(() => URL.revokeObjectURL(href), 60_000);
-    $("progress").textContent = `Downloaded ${name}.`;
-  } catch (error) {
-    $("progress").textContent = error.message;
-  }
-  busy = false;
+export function save(work, title) {
+  const topic = `download ${count++}`;
+  unfinished += 1;
+  say(topic, "busy", `Waiting to make ${title}…`);
+  queue = queue.then(async () => {
+    say(topic, "busy", `Making ${title}…`);
+    try {
+      const { headers, body } = await request("download", work, "blob");
+      const [name, href] = [decodeURIComponent(headers.get("File-Name")), URL.createObjectURL(body)];
+      element("a", { href, download: name }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+      say(topic, "done", `Downloaded ${name}.`);
+    } catch (error) {
+      say(topic, "problem", `Couldn't make ${title}. ${error.message}`);
+    }
+    unfinished -= 1;
+  });
 }
 
-export function open() {
-  if (!cloth.settings().id) return;
-  if (!busy) $("progress").textContent = $("seam").textContent;
-  $("downloads").showModal();
-}
-
-export function start() {
-  $("download").onclick = open;
-  $("close").onclick = () => $("downloads").close();
-  for (const button of document.querySelectorAll("[data-kind]")) button.onclick = () => save(button.dataset.kind);
-}
+addEventListener("beforeunload", (event) => unfinished && event.preventDefault());

@@ -1,157 +1,85 @@
-// The grid of tiles and its four views, and which tile is chosen.
+// The grid of tiles. The only tile that is ever ringed, by choice or by focus, is the one on the cloth.
 
-import * as cloth from "./cloth.js";
-import { $, ask, caption, check, checked, complain, element, latest, picture, title } from "./page.js";
+import * as colours from "./colours.js";
+import { $, all, element } from "./dom.js";
+import { thumbnail } from "./server.js";
+import { change, follow, shown, wanted } from "./state.js";
 
-const PAGE = 16;
 const COLUMNS = 4;
 const EMPTY = {
-  seeds: "",
   variations: "Choose a tile, then ask for more like it.",
   blends: "Choose a tile, press Blend, then choose another.",
   favourites: "Nothing here yet. Press the heart under a pattern that you want to keep.",
 };
-const views = { seeds: [], variations: [], blends: [], favourites: [] };
-let chosen = null;
-let partner = null;
-let family = null;
+let drawn = ""; // which tiles the grid holds
 
-const shown = () => views[checked("view")];
-const isKept = (tile) => views.favourites.some(({ id }) => id === tile?.id);
+export const hasFocus = () => $("grid").contains(document.activeElement);
+export const focus = () => ($("grid").querySelector("[tabindex='0']") ?? $("grid")).focus();
 
-function mark() {
-  const current = shown().findIndex(({ id }) => id === chosen?.id);
-  shown().forEach((tile, index) => {
-    const button = $("grid").children[index];
-    button.ariaCurrent = index === current;
-    button.tabIndex = index === Math.max(current, 0) ? 0 : -1;
-    button.ariaLabel = title(tile) + (isKept(tile) ? ", a favourite" : "");
-    button.classList.toggle("kept", isKept(tile));
-  });
-  $("favourite").ariaPressed = isKept(chosen);
-  $("count").textContent = views.favourites.length || "";
+// Among the favourites, a tile is the chosen one if it is the same picture, however that was reached.
+export function chosenPlace({ cards, work, chosen }) {
+  const same = cards.findIndex(({ pixels, tile }) => pixels === chosen.pixels && tile === work.tile);
+  return (
+    [
+      same,
+      cards.findIndex(({ pixels }) => pixels === chosen.pixels),
+      cards.findIndex(({ tile }) => tile === work.tile),
+    ].find((place) => place >= 0) ?? -1
+  );
 }
 
-function choose(tile) {
-  if (tile.id !== chosen?.id) cloth.show(tile);
-  chosen = tile;
-  $("chosen").textContent = title(tile);
-  mark();
+// A favourite is shown in its own colours.
+export function choose({ tile, pixels }, how) {
+  return pixels ? colours.replace({ tile, ...colours.OWN }, how) : change({ tile }, how);
 }
 
-function card(tile) {
+function card(each) {
   const heart = $("favourite").firstChild.cloneNode(true);
-  const image = element("img", { loading: "lazy", src: picture(tile), alt: "" });
-  const onclick = () => (partner ? finishBlend(tile) : choose(tile));
-  return element("button", { type: "button", className: "tile", title: title(tile), onclick }, image, heart);
+  const image = element("img", { loading: "lazy", src: thumbnail(each.tile), alt: "" });
+  const onclick = () =>
+    $("grid").dispatchEvent(new CustomEvent("pick", { detail: each, cancelable: true })) && choose(each);
+  return element("button", { type: "button", className: "tile", title: each.title, onclick }, image, heart);
 }
 
-const focusGrid = () => ($("grid").querySelector("[tabindex='0']") ?? $("views").querySelector(":checked")).focus();
-
-function display(view) {
-  const hadFocus = $("grid").contains(document.activeElement);
-  check("view", view);
-  for (const tools of document.querySelectorAll(".tools")) tools.hidden = tools.dataset.view !== view;
-  $("grid").replaceChildren(...shown().map(card));
-  Object.assign($("empty"), { hidden: shown().length > 0, textContent: EMPTY[view] });
-  mark();
-  if (hadFocus) focusGrid();
-}
-
-const draw = latest(async (superseded, view, body) => {
-  const before = checked("view");
-  $("grid").ariaBusy = true;
-  try {
-    views[view] = (await ask(view, body)).tiles;
-    display(checked("view") === before ? view : checked("view"));
-    if (!chosen) choose(views[view][0]);
-  } finally {
-    $("grid").ariaBusy = superseded();
-  }
-});
-
-function drawSeeds(step = 0) {
-  const first = Math.min(Math.max(Math.round($("first").valueAsNumber || 0) + step, 0), Number($("first").max));
-  $("first").value = first;
-  $("previous").ariaDisabled = first === 0;
-  history.replaceState(null, "", `#${first}`);
-  draw("seeds", { first, truncation: $("truncation").valueAsNumber });
-}
-
-function drawFamily(step = 0) {
-  family ??= chosen && { id: chosen.id, first: 1 - step };
-  if (!family) return;
-  family.first += step;
-  draw("variations", { ...family, strength: $("strength").valueAsNumber });
-}
-
-export function more() {
-  family = null;
-  drawFamily();
-}
-
-export const fresh = () => (checked("view") === "variations" ? drawFamily(PAGE - 1) : drawSeeds(PAGE));
-
-export function cancelBlend() {
-  partner = null;
-  $("partner").hidden = true;
-}
-
-function finishBlend(tile) {
-  if (tile.id === partner.id) return;
-  draw("blends", { start: partner.id, end: tile.id });
-  cancelBlend();
-}
-
-export function blend() {
-  if (partner) return finishBlend(chosen);
-  if (!chosen) return;
-  partner = chosen;
-  $("partner").firstElementChild.src = picture(partner);
-  $("partner").hidden = false;
-  if (shown().length < 2) display("seeds");
-  focusGrid();
-}
-
-export async function toggleFavourite() {
-  if (!chosen) return;
-  try {
-    views.favourites = (await ask("favourites", { id: chosen.id, keep: !isKept(chosen) })).tiles;
-    checked("view") === "favourites" ? display("favourites") : mark();
-  } catch (error) {
-    complain(error);
-  }
+function render({ cards, work, model, favourites, unreadable }) {
+  const focused = hasFocus();
+  const tiles = JSON.stringify(cards.map(({ tile }) => tile));
+  if (tiles !== drawn) $("grid").replaceChildren(...cards.map(card));
+  drawn = tiles;
+  const current = chosenPlace(shown);
+  all("#grid .tile").forEach((button, place) => {
+    const { title, kept } = cards[place];
+    Object.assign(button, { ariaCurrent: place === current, tabIndex: place === current ? 0 : -1 });
+    button.ariaLabel = title + (kept ? ", a favourite" : "");
+    button.classList.toggle("kept", kept);
+    const image = button.firstChild;
+    if (image.complete && !image.naturalWidth) image.src = image.src; // the server was away
+  });
+  $("grid").tabIndex = current < 0 ? 0 : -1;
+  if (focused) focus();
+  for (const tools of all(".tools")) tools.hidden = tools.dataset.view !== work.view;
+  Object.assign($("empty"), { hidden: cards.length > 0, textContent: EMPTY[work.view] });
+  $("model").textContent = [model.name, `step ${model.step.toLocaleString("en")}`, model.group]
+    .filter(Boolean)
+    .join(" · ");
+  $("count").textContent = favourites.length || "";
+  $("unreadable").textContent = unreadable.length ? `Can't read ${unreadable.join(", ")} as a tile.` : "";
 }
 
 // Follows an arrow key, Home or End, and returns whether the key was one of them.
 export function move(key) {
   const steps = { ArrowLeft: -1, ArrowRight: 1, ArrowUp: -COLUMNS, ArrowDown: COLUMNS };
-  const buttons = [...$("grid").children];
-  const from = Math.max(0, buttons.findIndex((button) => button.tabIndex === 0));
-  const to = { Home: 0, End: buttons.length - 1 }[key] ?? from + steps[key];
-  if (Number.isNaN(to)) return false;
-  if (buttons[to]) choose(shown()[to]);
-  focusGrid();
+  if (!(key in steps) && key !== "Home" && key !== "End") return false;
+  const { cards, work } = shown;
+  const coming = wanted().tile.match(/^@(\d+)$/)?.[1]; // a place on a page that is still loading
+  const from = Number(
+    coming ??
+      (wanted().tile === work.tile ? chosenPlace(shown) : cards.findIndex(({ tile }) => tile === wanted().tile)),
+  );
+  const to = { Home: 0, End: cards.length - 1 }[key] ?? (from < 0 ? 0 : from + steps[key]);
+  if (cards[to]) choose(coming ? { tile: `@${to}` } : cards[to], { gesture: "move" });
+  focus();
   return true;
 }
 
-export async function start() {
-  caption("truncation", (value) => value.toFixed(2));
-  caption("strength", (value) => value.toFixed(2));
-  $("views").onchange = (event) => {
-    display(event.target.value);
-    if (event.target.value === "variations" && !family) more();
-  };
-  $("truncation").onchange = $("first").onchange = () => drawSeeds();
-  $("strength").onchange = () => drawFamily();
-  $("previous").onclick = () => drawSeeds(-PAGE);
-  $("next").onclick = $("others").onclick = fresh;
-  $("more").onclick = more;
-  $("blend").onclick = blend;
-  $("cancel").onclick = cancelBlend;
-  $("favourite").onclick = toggleFavourite;
-  $("first").value = location.hash.slice(1) || 0;
-  $("grid").ariaBusy = true;
-  views.favourites = (await ask("favourites")).tiles;
-  drawSeeds();
-}
+export const start = () => follow(render);

@@ -1,38 +1,42 @@
 // Starts the page, and sends keys to its parts.
 
 import * as cloth from "./cloth.js";
-import * as downloads from "./downloads.js";
+import * as colours from "./colours.js";
+import * as controls from "./controls.js";
+import { $ } from "./dom.js";
+import * as explore from "./explore.js";
+import * as favourites from "./favourites.js";
 import * as gallery from "./gallery.js";
-import { $, ask, complain } from "./page.js";
+import * as notices from "./notices.js";
+import * as print from "./print.js";
+import { ask } from "./server.js";
+import * as state from "./state.js";
 
 const SHORTCUTS = {
-  f: gallery.toggleFavourite,
-  m: gallery.more,
-  b: gallery.blend,
-  n: gallery.fresh,
-  l: () => cloth.cycle("layout"),
-  p: () => cloth.cycle("palette"),
-  d: downloads.open,
-  escape: gallery.cancelBlend,
+  f: favourites.toggle,
+  m: explore.more,
+  b: explore.blend,
+  n: explore.next,
+  l: () => controls.cycle("layout"),
+  p: () => controls.cycle("palette"),
+  d: print.open,
+  u: notices.undo,
+  "+": () => cloth.zoomBy(Math.SQRT2),
+  "-": () => cloth.zoomBy(Math.SQRT1_2),
+  escape: explore.cancelBlend,
 };
 
 function press(event) {
   const { key, target } = event;
-  if (event.ctrlKey || event.metaKey || event.altKey || $("downloads").open || target.type === "number") return;
+  if (event.ctrlKey || event.metaKey || event.altKey || $("print").open || ["text", "number"].includes(target.type))
+    return;
   const shortcut = SHORTCUTS[key.toLowerCase()];
-  if (shortcut) shortcut();
+  if (shortcut && !(event.repeat && shortcut === favourites.toggle)) shortcut();
   // Sliders and radio buttons have their own use for the arrows.
   if (shortcut || (target.tagName !== "INPUT" && gallery.move(key))) event.preventDefault();
 }
 
-try {
-  const { model, palettes } = await ask("setup");
-  const facts = [model.name, `step ${model.step.toLocaleString("en")}`, `${model.size} px`, model.group];
-  $("model").textContent = facts.filter(Boolean).join(" · ");
-  cloth.start(palettes);
-  downloads.start();
-  await gallery.start();
-  document.addEventListener("keydown", press);
-} catch (error) {
-  complain(error);
-}
+const setup = await ask("setup").catch(notices.complain);
+for (const part of [gallery, explore, favourites, colours, cloth, print, controls]) part.start(setup);
+await state.start(setup.defaults);
+state.shown && document.addEventListener("keydown", press);

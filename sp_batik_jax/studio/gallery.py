@@ -1,0 +1,111 @@
+"""The tiles in each of the gallery's views, and what the page is told about the chosen one."""
+
+import dataclasses
+import functools
+from typing import Any
+
+from sp_batik_jax.errors import UserError
+from sp_batik_jax.patterns import designs, explore, layouts, lengths
+from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.studio import colourways, names
+from sp_batik_jax.studio.shelf import Missing, Shelf, of_design, of_favourite, of_origin
+from sp_batik_jax.studio.work import Work
+
+PAGE = 16
+
+
+def _references(shelf: Shelf, work: Work) -> list[str]:
+    """A view that starts from a tile shows that very tile, and not its design drawn again."""
+    if work.view == "seeds":
+        first, truncation = work.whole("first"), work.number("variety")
+        return [of_design(shelf.model, designs.seed(number, truncation)) for number in range(first, first + PAGE)]
+    if work.view == "variations" and work.parent:
+        model, design = shelf.origin(parent := shelf.current(work.parent))
+        others = explore.variations(design, PAGE - 1, work.number("distance"), work.whole("variation"))[1:]
+        return [parent, *(of_design(model, each) for each in others)]
+    if work.view == "blends" and work.start:
+        start, end = shelf.current(work.start), shelf.current(work.end)
+        (model, design), (other, last) = shelf.origin(start), shelf.origin(end)
+        if model.fingerprint != other.fingerprint:
+            raise UserError(f"Steps {model.step} and {other.step} drew those tiles; blend two that one step drew.")
+        return [start, *(of_design(model, each) for each in explore.blends(design, last, PAGE)[1:-1]), end]
+    return []
+
+
+def name(shelf: Shelf, reference: str, colourway: colourways.Colourway | None = None) -> names.Name:
+    tile, found = shelf.tile(reference), shelf.favourite(reference)
+    shown = (colourway.tile.recipe, colourway.pixels) if colourway else (tile.recipe, found.pixels if found else "")
+    return names.of(tile.recipe, found and found.path, shelf.model, *shown)
+
+
+def favourites(shelf: Shelf) -> list[dict[str, Any]]:
+    return [
+        {
+            "tile": of_favourite(each),
+            "title": names.of(each.recipe, each.path, shelf.model, each.recipe, each.pixels).title,
+            "pixels": each.pixels,
+            "kept": True,
+        }
+        for each in shelf.favourites.all()
+    ]
+
+
+def _cards(shelf: Shelf, work: Work) -> list[dict[str, Any]]:
+    references, origins = _references(shelf, work), {of_origin(each.recipe) for each in shelf.favourites.all()}
+    return [
+        {"tile": each, "title": name(shelf, each).title, "kept": of_origin(tile.recipe) in origins}
+        for each, tile in zip(references, shelf.tiles(references), strict=True)
+    ]
+
+
+@functools.lru_cache(maxsize=8)
+def _seamed(tile: Tile) -> list[str]:
+    return [layout for layout in layouts.suited(tile.cell) if layouts.seams(tile.pixels, layout)]
+
+
+@functools.lru_cache(maxsize=8)
+def _warning(tile: Tile, layout: str) -> str:
+    return layouts.seam_warning(tile.pixels, layout, tile.cell)
+
+
+def _chosen(shelf: Shelf, work: Work) -> dict[str, Any]:
+    tile = shelf.tile(work.tile)
+    colourway = colourways.of(tile, work)
+    shown = colourway.tile
+    return {
+        "title": name(shelf, work.tile, colourway).title,
+        "pixels": colourway.pixels,
+        "kept": shelf.favourites.find(colourway.pixels) is not None,
+        "recoloured": any(step["do"] == "recolour" for step in tile.recipe.steps),
+        "ownInks": len(colourways.inks_of(tile)),
+        "colours": colourway.colours,
+        "inks": colourway.inks,
+        "inkCount": len(colourways.inks_of(shown)),
+        "tileCm": lengths.length(work.tile_size),
+        "degrees": work.repeat().angle,
+        "layouts": layouts.suited(tile.cell),
+        "seams": _seamed(shown),
+        "warning": _warning(shown, work.layout),
+    }
+
+
+def show(shelf: Shelf, work: Work) -> dict[str, Any]:
+    """All that the page shows in words. The work comes back too, changed where its tile called for that."""
+    kept, notice = favourites(shelf), ""
+    cards = kept if work.view == "favourites" else _cards(shelf, work)
+    first = cards[0]["tile"] if cards else of_design(shelf.model, designs.seed(0))
+    places = {f"@{place}": card["tile"] for place, card in enumerate(cards)}
+    try:
+        tile = shelf.tile(reference := shelf.current(places.get(work.tile, work.tile)))
+    except Missing as error:
+        tile, notice = shelf.tile(reference := first), str(error)
+    work = dataclasses.replace(work, tile=reference).suited_to(tile)
+    return {
+        "work": dataclasses.asdict(work),
+        "model": {"name": shelf.model.path.resolve().name, "step": shelf.model.step, "group": shelf.model.group},
+        "cards": cards,
+        "chosen": _chosen(shelf, work),
+        "favourites": kept,
+        "unreadable": shelf.favourites.unreadable(),
+        "notice": notice,
+    }

@@ -1,0 +1,74 @@
+// Asking for other tiles: the next page, more like one, or a blend of two.
+
+import { listen } from "./controls.js";
+import { $, all, caption } from "./dom.js";
+import * as gallery from "./gallery.js";
+import { thumbnail } from "./server.js";
+import { change, follow, settled, shown, wanted } from "./state.js";
+
+// From the page that is shown, so that pressing again while one loads skips none. At the keyboard, the ring keeps its place.
+function turn(pages) {
+  const { work, cards } = shown;
+  const place = gallery.chosenPlace(shown);
+  const follows =
+    gallery.hasFocus() && place >= 0 && ["seeds", "variations"].includes(work.view) ? { tile: `@${place}` } : {};
+  if (work.view === "variations" && cards.length)
+    change({ variation: Number(work.variation) + cards.length - 1, ...follows });
+  else if (work.view !== "seeds") change({ view: "seeds" });
+  else change({ first: Math.min(Math.max(Number(work.first) + pages * cards.length, 0), $("first").max), ...follows });
+}
+
+export const next = () => turn(1);
+
+// A favourite's variations are shown in its colourway.
+export async function more() {
+  if (!(await settled())) return;
+  const { work, chosen } = shown;
+  const inks = chosen.recoloured && !work.palette ? { inks: chosen.inks.join(), colours: chosen.colours || "" } : {};
+  change({ view: "variations", parent: work.tile, variation: 1, ...inks });
+}
+
+export const cancelBlend = () => wanted().partner && change({ partner: "" }, { replace: true });
+
+function finishBlend(end) {
+  const start = wanted().partner;
+  if (end !== start) change({ view: "blends", start, end, partner: "" }, { replace: true });
+}
+
+export async function blend() {
+  if (!(await settled())) return;
+  const { tile, partner, view } = shown.work;
+  if (partner) return finishBlend(tile);
+  change({ partner: tile, view: shown.cards.length < 2 ? "seeds" : view });
+  gallery.focus();
+}
+
+function render({ work }) {
+  $("previous").ariaDisabled = Number(work.first) === 0;
+  $("partner").hidden = !work.partner;
+  if (work.partner) $("partner").firstElementChild.src = thumbnail(work.partner);
+  for (const id of ["variety", "distance"]) caption(id, Number(work[id]).toFixed(2));
+}
+
+export function start() {
+  follow(render);
+  for (const id of ["variety", "distance"]) {
+    listen($(id), () => {
+      const place = gallery.chosenPlace(shown);
+      change({ [id]: $(id).value, ...(place < 0 ? {} : { tile: `@${place}` }) });
+    });
+    $(id).addEventListener("input", () => caption(id, $(id).valueAsNumber.toFixed(2)));
+  }
+  const alike = all("[name=view]").find(({ value }) => value === "variations");
+  listen(alike, () => (wanted().parent ? change({ view: "variations" }) : more()));
+  $("grid").addEventListener("pick", (event) => {
+    if (!wanted().partner) return;
+    event.preventDefault();
+    finishBlend(event.detail.tile);
+  });
+  $("previous").onclick = () => turn(-1);
+  $("next").onclick = $("others").onclick = next;
+  $("more").onclick = more;
+  $("blend").onclick = blend;
+  $("cancel").onclick = cancelBlend;
+}
