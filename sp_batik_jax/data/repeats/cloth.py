@@ -123,14 +123,15 @@ def cut(image: Picture, cloth: Cloth, size: int) -> Cut:
 
 
 def between_corners(image: Picture, corners: Corners, size: int) -> tuple[Cut, Basis]:
-    """The repeat whose corners the user gave, and its basis. It is joined up if the image shows enough around it."""
+    """The repeat that has these corners, and its basis. It is joined up each way that the image shows past it."""
     extent, trust = np.array(image.shape[1::-1], float), np.ones(4)
     view = warping.homography(UNIT_CORNERS, corners, trust)
     shape, margins = _layout(cutting.sides(corners), size)
-    grid = warping.projected(view, cutting.spots(shape, margins))
-    if np.mean((grid < 0) | (grid > extent)) < 0.02:
-        pixels = cutting.joined(cutting.sample(image, grid).astype(np.float32), margins)
-    else:
-        pixels = cutting.sample(image, warping.projected(view, cutting.spots(shape)))
+    for axis in (0, 1):
+        grid = warping.projected(view, cutting.spots(shape, (margins[0] * (axis == 0), margins[1] * (axis == 1))))
+        if np.mean((grid < 0) | (grid > extent)) > 0.02:
+            margins = margins[0] * (axis != 0), margins[1] * (axis != 1)
+    pixels = cutting.sample(image, warping.projected(view, cutting.spots(shape, margins)))
+    pixels = cutting.joined(pixels.astype(np.float32), margins)
     match = similarity.match(image, cutting.sides(corners))
     return Cut(pixels, corners, match), warping.square_on(UNIT_CORNERS, corners, trust, extent)

@@ -156,7 +156,7 @@ def _joined(wide: Float[np.ndarray, "rows _ 3"], margin: int) -> Float[np.ndarra
 def joined(pixels: Float[np.ndarray, "_ _ 3"], margins: tuple[int, int]) -> Picture:
     """A repeat that was cut with margins above and beside it, as a seamless tile."""
     for margin in margins[::-1]:
-        pixels = _joined(pixels, margin).swapaxes(0, 1)
+        pixels = (_joined(pixels, margin) if margin else pixels).swapaxes(0, 1)
     return _rounded(pixels)
 
 

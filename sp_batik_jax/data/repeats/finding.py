@@ -149,13 +149,16 @@ def _photo(image: Picture, size: int, keep: bool) -> Found:
     if taken:
         return max(taken, key=lambda found: found.cut.match)
     best, reason = max(refused, key=lambda each: each[0].match - each[0].bend, default=(None, _NO_PATTERN))
-    cut = framing.from_tile_photo(image, size, _upright_period(image, refused[0][0]) if refused else None)
+    period = _upright_period(image, refused[0][0]) if refused else None
+    cut = framing.from_tile_photo(image, size, period)
     if cut is not None and (cut.match >= TILE_MATCH or (keep and (best is None or cut.match > best.match))):
         # Many repeats are symmetric together too, and would pass for one tile.
         sides = cutting.sides(cut.corners)
         repeating = (each for each, _ in refused if each.match >= _SOME_MATCH and each.bend <= _MOST_BEND)
         several = any(lattice.area(sides) > _MANY_REPEATS * lattice.area(each.basis) for each in repeating)
         if not several and not framing.has_many_copies(cut.pixels, _MANY_REPEATS**2):
+            if period is not None and np.allclose(lattice.lengths(sides), period, rtol=0.1):  # then it can be lapped
+                cut = cut._replace(pixels=cloth.between_corners(image, cut.corners, size)[0].pixels)
             return Found("tile photo", cut, sides)
     if not keep:
         raise LeftOutError(

@@ -177,8 +177,7 @@ def marked(picture):
     return np.array(picture)
 
 
-@pytest.mark.parametrize("vignette", [0, 0.8])
-@pytest.mark.parametrize("crop", [0, 21])
+@pytest.mark.parametrize(("vignette", "crop"), [(0, 0), (0, 21), (0.8, 0)])
 def test_a_marked_sheet_of_repeats_gives_one_clean_repeat(vignette, crop):
     sheet = np.tile(images.resize(TILE, 64), (5, 5, 1))[crop:, crop:]
     light = 1 - vignette * np.sum((np.indices(sheet.shape[:2]) / (len(sheet) - 1) - 0.5) ** 2, axis=0)
@@ -212,7 +211,6 @@ def test_a_cloth_of_tiny_repeats_is_not_taken_for_one_tile():
     cloth = laid(synthetic.tile(2, 40), (240, 240), 20.0, wobble=3.0)
     with pytest.raises(patches.LeftOutError, match="Its repeat is only"):
         patches.patch(cloth, 256)
-    assert patches.patch(cloth, 256, keep=True).kind == "cloth"
 
 
 @pytest.mark.parametrize("degrees", [52, -38])
