@@ -32,7 +32,7 @@ def load(network: nn.Module, entries: Mapping[str, Any]) -> None:
 
 def load_lpips(network: Lpips, weights: Weights) -> None:
     """From `pretrained.lpips.load`."""
-    arrays = [array for stage in vgg.STAGES for index in stage for array in weights[f"features.{index}"]]
+    arrays = [array for stage in vgg.STAGES for index in stage for array in weights[f"features.{index}"][:2]]
     for parameter, array in zip(network.parameters(), (*arrays, *weights["coefficients"]), strict=True):
         parameter.copy_(tensor(array).permute(3, 2, 0, 1) if array.ndim == 4 else tensor(array))
 

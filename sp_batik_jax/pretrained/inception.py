@@ -26,7 +26,7 @@ SHA256_2015 = "6726825d0af5f729cebd5821db510b11b1cfad8faad88a03f1befd49fb9129b2"
 
 def _fold(state: State) -> Weights:
     names = [name.removesuffix(".conv.weight") for name in state if name.endswith(".conv.weight")]
-    return jax.device_put({name: weights.folded(state, f"{name}.conv", f"{name}.bn", 1e-3) for name in names})
+    return {name: layers.frozen(*weights.folded(state, f"{name}.conv", f"{name}.bn", 1e-3)) for name in names}
 
 
 def load(folder: str = "") -> Weights:
@@ -48,7 +48,7 @@ def load_2015(folder: str = "") -> Weights:
     return _fold(legacy_torch.read(path))
 
 
-def _unit(layer: tuple[Array, ...], x: Maps, stride: int = 1, padded: bool = True) -> Maps:
+def _unit(layer: tuple, x: Maps, stride: int = 1, padded: bool = True) -> Maps:
     dy, dx = (side // 2 if padded else 0 for side in layer[0].shape[:2])
     return jax.nn.relu(layers.biased_conv(x, layer, stride, ((dy, dy), (dx, dx))))
 
@@ -57,15 +57,15 @@ def _window_sums(x: Maps) -> Maps:
     return functools.reduce(jnp.add, layers.neighbours(x, 1, 1))
 
 
-def _average_branch(layer: tuple[Array, ...], x: Maps, of_2015: bool) -> Maps:
+def _average_branch(layer: tuple, x: Maps, of_2015: bool) -> Maps:
     """Average pooling, then a 1×1 convolution: done in the other order, which pools far fewer channels."""
-    kernel, bias = layer
+    kernel, bias, _ = layer
     counts = _window_sums(jnp.ones_like(x[..., :1])) if of_2015 else 9  # TensorFlow does not count the padding
     return jax.nn.relu(_window_sums(conv(x, kernel)) / counts + bias.astype(x.dtype))
 
 
 def _mixed(weights: Weights, block: str, x: Maps, of_2015: bool) -> Maps:
-    def layer(name: str) -> tuple[Array, ...]:
+    def layer(name: str) -> tuple:
         return weights[f"Mixed_{block}.branch{name}"]
 
     def chain(branch: str, length: int) -> Maps:

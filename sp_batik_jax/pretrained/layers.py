@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from sp_batik_jax.convolution import Padding, conv
+from sp_batik_jax.convolution import Padding, conv, prepare
 
 Maps = Float[Array, "n _ _ _"]
 # ImageNet's. Not arrays: JAX would keep their float32 forms from one trace, and use them in a float64 one.
@@ -20,9 +20,14 @@ def standardise(images: Float[Array, "n h w 3"]) -> Float[Array, "n h w 3"]:
     return ((images - (2 * np.array(_MEAN) - 1)) / (2 * np.array(_DEVIATION))).astype(images.dtype)
 
 
-def biased_conv(x: Maps, layer: tuple[Array, ...], stride: int = 1, padding: Padding = 0) -> Maps:
-    kernel, bias = layer
-    return conv(x, kernel, stride, padding) + bias.astype(x.dtype)
+def frozen(kernel: Float[np.ndarray, "_ _ _ cout"], bias: Float[np.ndarray, " cout"]) -> tuple:
+    """A layer for `biased_conv`, on the device."""
+    return *jax.device_put((kernel, bias)), prepare(kernel)
+
+
+def biased_conv(x: Maps, layer: tuple, stride: int = 1, padding: Padding = 0) -> Maps:
+    kernel, bias, prepared = layer
+    return conv(x, kernel, stride, padding, prepared) + bias.astype(x.dtype)
 
 
 def neighbours(x: Maps, stride: int, padding: int) -> list[Maps]:

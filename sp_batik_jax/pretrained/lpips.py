@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from sp_batik_jax.pretrained import vgg
+from sp_batik_jax.pretrained import layers, vgg
 from sp_batik_jax.pretrained.layers import Maps
 from sp_batik_jax.pretrained.weights import Weights
 
@@ -25,7 +25,7 @@ def random() -> Weights:
     for stage, cout in zip(vgg.STAGES, vgg.CHANNELS, strict=True):
         for index in stage:
             kernel = generator.standard_normal((3, 3, cin, cout), np.float32) * (2 / 9 / cin) ** 0.5
-            weights[f"features.{index}"], cin = (kernel, np.zeros(cout, np.float32)), cout
+            weights[f"features.{index}"], cin = layers.frozen(kernel, np.zeros(cout, np.float32)), cout
     return jax.device_put(weights | {"coefficients": tuple(generator.random(n, np.float32) for n in vgg.CHANNELS)})
 
 

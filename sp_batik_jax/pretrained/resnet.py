@@ -15,7 +15,7 @@ def load(folder: str = "") -> Weights:
     state = weights.read(SOURCE, folder, ("conv1.", "bn1.", "layer"))
     names = [name.removesuffix(".weight") for name, tensor in state.items() if tensor.ndim == 4]
     norms = [name.replace("conv", "bn").replace("downsample.0", "downsample.1") for name in names]
-    return jax.device_put({a: weights.folded(state, a, b, 1e-5) for a, b in zip(names, norms, strict=True)})
+    return {a: layers.frozen(*weights.folded(state, a, b, 1e-5)) for a, b in zip(names, norms, strict=True)}
 
 
 def _block(weights: Weights, name: str, x: Maps) -> Maps:

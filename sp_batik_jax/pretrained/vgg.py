@@ -1,9 +1,10 @@
 """VGG-16 (Simonyan and Zisserman, 2015) with torchvision's ImageNet weights."""
 
 import jax
+import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from sp_batik_jax.pretrained import layers, weights, winograd
+from sp_batik_jax.pretrained import layers, weights
 from sp_batik_jax.pretrained.layers import Maps
 from sp_batik_jax.pretrained.weights import Weights
 
@@ -18,18 +19,7 @@ def load_convolutions(folder: str = "") -> Weights:
     """The thirteen convolutions: 59 MB of the file's 553."""
     state = weights.read(SOURCE, folder, ("features.",))
     names = [f"features.{index}" for stage in STAGES for index in stage]
-    return jax.device_put({name: (weights.kernel(state, name), state[f"{name}.bias"]) for name in names})
-
-
-def with_winograd(convolutions: Weights) -> Weights:
-    """On a CPU, adds kernels that halve the time. Under 128 channels the transforms would cost what they save."""
-    if jax.default_backend() != "cpu":
-        return convolutions
-    return convolutions | {
-        f"{name}.winograd": (jax.device_put(winograd.transform(jax.device_get(kernel))), bias)
-        for name, (kernel, bias) in convolutions.items()
-        if kernel.shape[2] >= 128
-    }
+    return {name: layers.frozen(weights.kernel(state, name), state[f"{name}.bias"]) for name in names}
 
 
 def load(folder: str = "") -> Weights:
@@ -38,21 +28,14 @@ def load(folder: str = "") -> Weights:
         name: (state[f"pre_logits.{name}.weight"].reshape(4096, -1), state[f"pre_logits.{name}.bias"])
         for name in ("fc1", "fc2")
     }
-    return with_winograd(load_convolutions(folder)) | jax.device_put(dense)
+    return load_convolutions(folder) | jax.device_put(dense)
 
 
 def _halve(x: Maps) -> Maps:
     n, height, width, channels = x.shape
     even = x[:, : height // 2 * 2, : width // 2 * 2]
-    return even.reshape(n, height // 2, 2, width // 2, 2, channels).max(axis=(2, 4))
-
-
-def _convolve(weights: Weights, name: str, x: Maps) -> Maps:
-    # On few pixels, reading the four times larger kernel costs more than it saves.
-    if f"{name}.winograd" in weights and x.dtype == "float32" and x.size >= 128 * x.shape[-1]:
-        transformed, bias = weights[f"{name}.winograd"]
-        return winograd.conv(x, transformed) + bias
-    return layers.biased_conv(x, weights[name], padding=1)
+    rows = jnp.maximum(*jnp.unstack(even.reshape(n, height // 2, 2, width // 2, 2, channels), axis=2))
+    return jnp.maximum(*jnp.unstack(rows, axis=3))
 
 
 def stages(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
@@ -62,7 +45,7 @@ def stages(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
     for stage in STAGES:
         x = _halve(x) if outputs else x
         for index in stage:
-            x = jax.nn.relu(_convolve(weights, f"features.{index}", x))
+            x = jax.nn.relu(layers.biased_conv(x, weights[f"features.{index}"], padding=1))
         outputs.append(x)
     return outputs
 

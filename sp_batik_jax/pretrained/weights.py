@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 import safetensors
-from jaxtyping import Array
 
 from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 
 FILE = "model.safetensors"
 State = Mapping[str, np.ndarray]
-# A layer's name gives its arrays: (kernel, bias), or (scale, shift).
-Weights = dict[str, tuple[Array, ...]]
+# A layer's name gives its arrays: see `layers.frozen`; or (scale, shift).
+Weights = dict[str, tuple]
 
 
 class Source(NamedTuple):
