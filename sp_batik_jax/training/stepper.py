@@ -8,7 +8,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from clu import metrics
 from flax import struct
 from jaxtyping import Array, Float, Int, UInt8
@@ -17,7 +16,9 @@ from ml_collections import ConfigDict
 from sp_batik_jax import devices
 from sp_batik_jax.gan import step
 from sp_batik_jax.gan.randomness import Random
+from sp_batik_jax.gan.spectral import Tree
 from sp_batik_jax.gan.state import Gan, State
+from sp_batik_jax.training.packing import Packed
 
 Images = UInt8[np.ndarray, "n s s 3"]
 PREVIEWED = 4
@@ -32,10 +33,16 @@ class Report(struct.PyTreeNode):
     reconstructions: list[Float[Any, "_ _ _ 3"]]  # target, big, small, the part's target, part
 
 
+def _norm(gradients: Tree) -> Float[Array, ""]:
+    """By rows and then all at once, since a GPU takes two launches to sum a whole array."""
+    squares = [jnp.square(each).sum(tuple(range(1, each.ndim))).ravel() for each in jax.tree.leaves(gradients)]
+    return jnp.sqrt(jax.lax.optimization_barrier(jnp.concat(squares)).sum())
+
+
 def _report(outcome: step.Outcome) -> Report:
     scalars = {f"loss/{name}": value for name, value in outcome.losses.items()}
-    scalars |= {"gradient_norm/g": optax.tree.norm(outcome.g_gradients)}
-    scalars |= {"gradient_norm/d": optax.tree.norm(outcome.d_gradients)}
+    scalars |= {"gradient_norm/g": _norm(outcome.g_gradients)}
+    scalars |= {"gradient_norm/d": _norm(outcome.d_gradients)}
     for name, verdict in outcome.verdicts.items():
         prefix = "" if name == "pixel" else f"{name}_"
         for kind, logits, sign in (("real", verdict.real_logits, 1), ("fake", verdict.fake_logits, -1)):
@@ -53,11 +60,12 @@ def jitted(batch_size: int, streamed: bool = False, deterministic: bool = False)
     """`step(gan, state, images)`. It draws its batch from all the images, unless they are `streamed` by batch."""
     whole, by_batch = devices.shardings(batch_size)
 
-    def train_step(gan: Gan, state: State, images: UInt8[Array, "_ s s 3"]) -> tuple[State, Report]:
+    def train_step(gan: Gan, packed: Packed, images: UInt8[Array, "_ s s 3"]) -> tuple[Packed, Report]:
+        state = packed.tree()
         random = Random(state.seed, state.step)
         tiles = images if streamed else images[_batch(random, batch_size, len(images))]
         state, outcome = step.update(gan, state, jax.lax.with_sharding_constraint(tiles, by_batch), random)
-        return state, _report(outcome)
+        return Packed.of(state), _report(outcome)
 
     options = devices.compiler_options(deterministic)
     return jax.jit(train_step, donate_argnums=1, in_shardings=whole, out_shardings=whole, compiler_options=options)
@@ -86,14 +94,19 @@ class Stepper:
             if streamed
             else itertools.repeat(jax.device_put(images, whole))
         )
-        self._gan, self.state = jax.device_put((gan, start), whole)
+        self._gan, self._packed = jax.device_put((gan, Packed.of(jax.device_get(start))), whole)
         self._jitted = jitted(batch_size, streamed, config.train.deterministic)
         self.report: Report | None = None
         self._means, self._taken = metrics.Average.empty(), 0
 
+    @property
+    def state(self) -> State:
+        """Good until the next step, which reuses its memory."""
+        return self._packed.replace(small=np.array(self._packed.small)).tree()
+
     def advance(self) -> Report:
         """Queues one step, and returns without waiting for it."""
-        self.state, self.report = self._jitted(self._gan, self.state, next(self._images))
+        self._packed, self.report = self._jitted(self._gan, self._packed, next(self._images))
         if not self._taken:
             self._means = metrics.Average(np.zeros(len(self.report.names), np.float32), np.zeros((), np.int32))
         self._means, self._taken = _counted(self._means, self.report.values, self._taken), self._taken + 1
@@ -107,9 +120,9 @@ class Stepper:
 
     def wait(self) -> float:
         """Blocks until the steps so far are done, and returns the last one's scalars added up."""
-        jax.block_until_ready(self.state)
+        jax.block_until_ready(self._packed)
         return float(np.asarray(self.report.values).sum()) if self.report else 0.0
 
     def lowered(self) -> jax.stages.Lowered:
         """For XLA's cost estimates. A streamed set loses a batch to this."""
-        return self._jitted.lower(self._gan, self.state, next(self._images))
+        return self._jitted.lower(self._gan, self._packed, next(self._images))
