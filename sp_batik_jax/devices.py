@@ -9,6 +9,7 @@ import importlib.util
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import platformdirs
@@ -35,7 +36,6 @@ class _Card(NamedTuple):
 
 
 _EXTRAS = (_Extra("cuda", 13, 580, 7.5), _Extra("cuda12", 12, 525, 5.2))
-_absent: list[Any] = []
 
 
 def _card() -> _Card | str:
@@ -138,21 +138,6 @@ def set_up(training: bool = False) -> None:
     _keep_freed_memory()
 
 
-def compile_for(absent: list[Any]) -> None:
-    """From now on, this process builds the step for devices that it can compile for but does not have."""
-    _absent[:] = absent
-
-
-def available() -> list[Any]:
-    import jax
-
-    return _absent or jax.devices()
-
-
-def on_cpu() -> bool:
-    return available()[0].platform == "cpu"
-
-
 def best_precision() -> str:
     """bfloat16 on NVIDIA cards that compute in it (Ampere and later), float32 on everything else."""
     import jax
@@ -162,22 +147,24 @@ def best_precision() -> str:
     return "bfloat16" if native else "float32"
 
 
-def compiler_options(deterministic: bool) -> dict[str, Any]:
-    """Options for the step's compilation alone. Everything else, CUDA graphs included, is up to XLA and XLA_FLAGS."""
+def compiler_options(platform: str, deterministic: bool = False) -> dict[str, Any]:
+    """For the programs that matter. Everything else, CUDA graphs included, is up to XLA and XLA_FLAGS."""
     import jax
 
-    if not on_cpu():
-        return {"xla_gpu_deterministic_ops": True} if deterministic and available()[0].platform == "gpu" else {}
+    if platform != "cpu":
+        return {"xla_gpu_deterministic_ops": True} if deterministic and platform == "gpu" else {}
     # That pass would drop the barriers of `convolution.plain.once` before they had their effect.
     options = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
     # The older code generator, while there is one, compiles in half the time.
     return options | ({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {})
 
 
-def shardings(batch_size: int) -> tuple[Any, Any]:
+def shardings(batch_size: int, among: Sequence[Any] = ()) -> tuple[Any, Any]:
     """NamedShardings (whole on each device, split along the batch), over as many devices as divide the batch evenly."""
+    import jax
     from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-    count = max(n for n in range(1, len(available()) + 1) if batch_size % n == 0)
-    mesh = Mesh(available()[:count], ("batch",))
+    available = among or jax.devices()
+    count = max(n for n in range(1, len(available) + 1) if batch_size % n == 0)
+    mesh = Mesh(available[:count], ("batch",))
     return NamedSharding(mesh, PartitionSpec()), NamedSharding(mesh, PartitionSpec("batch"))

@@ -10,7 +10,7 @@ from jax.experimental import topologies
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import devices
+from sp_batik_jax import convolution
 from sp_batik_jax.benchmark.waves import Result
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan import state
@@ -58,10 +58,10 @@ def compiled(config: ConfigDict) -> jax.stages.Compiled:
         card = topologies.get_topology_desc("h100", "cuda", target_config=_CARD, topology="1x1x1")
     except RuntimeError as error:
         raise UserError("Compiling for an H100 needs JAX's CUDA plugin; install the `cuda` extra.") from error
-    devices.compile_for(card.devices)
+    convolution.compiling_for.set("gpu")
     gan = parts.from_config(configs.override(config, {"train.precision": "bfloat16"}), lpips.random())
     batch = jax.ShapeDtypeStruct((config.train.batch_size, config.model.size, config.model.size, 3), np.uint8)
-    step = stepper.jitted(config.train.batch_size, True, config.train.deterministic)
+    step = stepper.jitted(config.train.batch_size, True, config.train.deterministic, tuple(card.devices))
     return step.lower(*jax.eval_shape(lambda gan, start: (gan, Packed.of(start)), gan, state.template(gan)), batch).compile()
 
 

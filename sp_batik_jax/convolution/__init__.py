@@ -1,5 +1,6 @@
 """The one convolution that every network calls."""
 
+import contextvars
 import functools
 
 import jax
@@ -10,12 +11,18 @@ from jaxtyping import Array, Float, Int
 
 from sp_batik_jax.convolution import cpu, plain, winograd
 from sp_batik_jax.convolution.plain import Kernel, Maps, Pads, with_gradients
-from sp_batik_jax.devices import on_cpu
 
 Padding = int | Pads
 # How to fill beyond the edges along y and along x, as `numpy.pad` modes.
 Edges = tuple[str, str]
 ZEROS: Edges = ("constant", "constant")
+# A platform other than the default one. Set it before anything is traced.
+compiling_for = contextvars.ContextVar("compiling_for", default="")
+
+
+def _on_cpu() -> bool:
+    """Asked while tracing, since `lax.platform_dependent` would trace and differentiate both forms."""
+    return (compiling_for.get() or jax.default_backend()) == "cpu"
 
 
 def _in_eights(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
@@ -38,12 +45,12 @@ def conv(
     """Zero-padded cross-correlation in the dtype of `x`."""
     pads = ((padding, padding), (padding, padding)) if isinstance(padding, int) else padding
     kernel = kernel.astype(x.dtype)
-    return cpu.conv(x, kernel, stride, pads, prepared) if on_cpu() else _in_eights(x, kernel, stride, pads)
+    return cpu.conv(x, kernel, stride, pads, prepared) if _on_cpu() else _in_eights(x, kernel, stride, pads)
 
 
 def prepare(kernel: Float[Array | np.ndarray, "_ _ _ _"]) -> Array | None:
     """Work that `conv` need do only once for a frozen kernel."""
-    wanted = on_cpu() and winograd.suits(kernel.shape)
+    wanted = _on_cpu() and winograd.suits(kernel.shape)
     return jax.device_put(winograd.transform(np.asarray(kernel))) if wanted else None
 
 

@@ -56,9 +56,9 @@ def _batch(random: Random, batch_size: int, count: int) -> Int[Array, " n"]:
 
 
 @functools.cache
-def jitted(batch_size: int, streamed: bool = False, deterministic: bool = False) -> jax.stages.Wrapped:
+def jitted(batch_size: int, streamed: bool = False, deterministic: bool = False, among: tuple = ()) -> jax.stages.Wrapped:
     """`step(gan, state, images)`. It draws its batch from all the images, unless they are `streamed` by batch."""
-    whole, by_batch = devices.shardings(batch_size)
+    whole, by_batch = devices.shardings(batch_size, among)
 
     def train_step(gan: Gan, packed: Packed, images: UInt8[Array, "_ s s 3"]) -> tuple[Packed, Report]:
         state = packed.tree()
@@ -67,7 +67,7 @@ def jitted(batch_size: int, streamed: bool = False, deterministic: bool = False)
         state, outcome = step.update(gan, state, jax.lax.with_sharding_constraint(tiles, by_batch), random)
         return Packed.of(state), _report(outcome)
 
-    options = devices.compiler_options(deterministic)
+    options = devices.compiler_options(whole.mesh.devices[0].platform, deterministic)
     return jax.jit(train_step, donate_argnums=1, in_shardings=whole, out_shardings=whole, compiler_options=options)
 
 
