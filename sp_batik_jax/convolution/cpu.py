@@ -61,7 +61,9 @@ class _Gradients(NamedTuple):
         first = jnp.concat([once(fitted(x, (0, left - j), shape)) for j in range(columns)], axis=-1)
         second = jnp.concat([once(fitted(gradient, (i - top, 0), shape)) for i in range(rows)], axis=-1)
         first, second = (once(each).reshape(-1, each.shape[-1]) for each in (first, second))
-        product = (first.T @ second).reshape(columns, -1, rows, gradient.shape[-1]).transpose(2, 0, 1, 3)
+        # With the narrower matrix first, it runs up to twice as fast.
+        product = first.T @ second if first.shape[1] <= second.shape[1] else once(second.T @ first).T
+        product = product.reshape(columns, -1, rows, gradient.shape[-1]).transpose(2, 0, 1, 3)
         return _adjoint(self._kernel_blocks, kernel, product)
 
 
@@ -108,5 +110,9 @@ def _fastest(x: Maps, kernel: Kernel, stride: int, pads: Pads, transformed: Arra
     return _direct(x, kernel, stride, pads)
 
 
+# A kernel's gradient is put in its stored order once, and not for each of Adam's three arrays.
+_gradient_as_stored = plain.with_gradients(once, lambda g, _: once(once(g).transpose(3, 0, 1, 2)).transpose(1, 2, 3, 0))
+
+
 def conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, transformed: Array | None) -> Maps:
-    return once(_fastest(once(x), once(kernel), stride, pads, transformed))
+    return once(_fastest(once(x), _gradient_as_stored(kernel), stride, pads, transformed))
