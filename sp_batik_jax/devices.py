@@ -4,18 +4,21 @@ JAX is imported where it is used, so that `set_up` costs nothing to a command th
 """
 
 import ctypes
+import functools
+import gc
 import importlib.metadata
 import importlib.util
 import os
 import platform
 import sys
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import platformdirs
 
 from sp_batik_jax.errors import UserError
 
+T = TypeVar("T")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # as numbered in cuda.h
 
@@ -136,6 +139,7 @@ def set_up(training: bool = False) -> None:
     if {"", "cuda", "gpu"} & set(os.environ.get("JAX_PLATFORMS", "").split(",")):
         _choose_platform(training)
     _keep_freed_memory()
+    gc.set_threshold(100_000)  # importing and tracing make millions of objects, and hardly any garbage
 
 
 def best_precision() -> str:
@@ -153,10 +157,22 @@ def compiler_options(platform: str, deterministic: bool = False) -> dict[str, An
 
     if platform != "cpu":
         return {"xla_gpu_deterministic_ops": True} if deterministic and platform == "gpu" else {}
-    # That pass would drop the barriers of `convolution.plain.once` before they had their effect.
-    options = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
+    # The first pass would drop the barriers of `convolution.plain.once`. The second splits even tiny loops in threads.
+    passes = "cse_barrier_expander,cpu-parallel-task-assigner"
+    options = {"xla_disable_hlo_passes": passes, "xla_cpu_prefer_vector_width": 512}
     # The older code generator, while there is one, compiles in half the time.
     return options | ({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {})
+
+
+def jit(function: Callable[..., T], static: tuple[int, ...] = ()) -> Callable[..., T]:
+    """`jax.jit` with `compiler_options`, which are chosen at the first call. No other `jit` may call the result."""
+    import jax
+
+    @functools.cache
+    def jitted() -> Callable[..., T]:
+        return jax.jit(function, static_argnums=static, compiler_options=compiler_options(jax.default_backend()))
+
+    return functools.wraps(function)(lambda *arguments: jitted()(*arguments))
 
 
 def shardings(batch_size: int, among: Sequence[Any] = ()) -> tuple[Any, Any]:

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyvips
+import scipy  # its parts load when first used
 from jaxtyping import UInt8
 from PIL import BmpImagePlugin, Image, PngImagePlugin, TiffImagePlugin
-from scipy import ndimage
 
 from sp_batik_jax import files, symmetry
 from sp_batik_jax.errors import UserError
@@ -199,7 +199,7 @@ def opaque(image: Artwork) -> Picture:
         shown = on_ground(image, grey)
         faint = (shown.min(axis=2) >= max(grey - _FAINT, 0)) & (shown.max(axis=2) <= min(grey + _FAINT, 255))
         # A pale area inside an outline keeps its shape, and a clear corner of a pale design hides nothing.
-        merged = motif & ndimage.binary_propagation(faint & ~motif, mask=faint)
+        merged = motif & scipy.ndimage.binary_propagation(faint & ~motif, mask=faint)
         if min(merged.sum(), (~motif).sum()) <= (motif & ~merged).sum() / 4:
             break
     return shown

@@ -13,7 +13,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Float, Integer, UInt8
 
-from sp_batik_jax import architecture, files, model_file, retention, symmetry
+from sp_batik_jax import architecture, devices, files, model_file, retention, symmetry
 from sp_batik_jax import config as configs
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat
@@ -39,12 +39,12 @@ def _draw(generator: Generator, variables: Tree, latents: Latents, noise_seeds: 
     return generator.unfold(windows)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(devices.jit, static=(0,))
 def _render(generator: Generator, variables: Tree, latents: Latents, noise_seeds: Seeds) -> UInt8[Array, "n s s 3"]:
     return jnp.asarray(quantise(_draw(generator, variables, latents, noise_seeds)))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(devices.jit, static=(0,))
 def _fields(generator: Generator, variables: Tree, latents: Latents) -> Any:
     fields, palettes = generator.apply(variables, jnp.asarray(latents), method="fields")
     return fields, quantise(jnp.asarray(palettes))

@@ -1,5 +1,7 @@
 """The fast forms of convolution against PyTorch's plain ones."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,12 +13,14 @@ from torch.nn import functional
 from sp_batik_jax import convolution
 
 
-@pytest.fixture(autouse=True, params=["cpu", "default"])
+@pytest.fixture(autouse=True, params=["cpu", "gpu"])
 def backend(request, monkeypatch):
     """Each platform's form is plain JAX, so both can run here."""
-    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *arguments, **forms: forms[request.param](*arguments))
+    token = convolution.compiling_for.set(request.param)
     for name in ("conv", "up_conv"):  # without their caches, which hold the other form
         monkeypatch.setattr(convolution, name, getattr(convolution, name).__wrapped__)
+    yield
+    convolution.compiling_for.reset(token)
 
 
 def assert_same_with_gradients(ours, theirs, x_shape, kernel_shape):
@@ -33,7 +37,7 @@ def assert_same_with_gradients(ours, theirs, x_shape, kernel_shape):
         return y, *back(jnp.asarray(pull))
 
     for found, wanted in zip(with_gradients(x, kernel), (expected.detach(), *(t.grad for t in leaves)), strict=True):
-        np.testing.assert_allclose(found, wanted, atol=1e-4)
+        np.testing.assert_allclose(found, wanted, atol=1e-5 * float(wanted.abs().max()))
 
 
 @pytest.mark.parametrize(
@@ -51,13 +55,26 @@ def assert_same_with_gradients(ours, theirs, x_shape, kernel_shape):
         ((4, 3), (3, 3), 2, 1),
     ],
 )
-def test_conv(shape, size, stride, padding):
+@pytest.mark.parametrize("cout", [5, 43], ids=["grouped", "direct"])
+def test_conv(shape, size, stride, padding, cout):
     assert_same_with_gradients(
         lambda x, k: convolution.conv(x, k, stride, padding),
         lambda x, k: functional.conv2d(x, k, None, stride, padding),
         (2, *shape, 3),
-        (*size, 3, 5),
+        (*size, 3, cout),
     )
+
+
+@pytest.mark.parametrize(("shape", "padding"), [((2, 16, 16), 1), ((3, 14, 13), 0)])
+def test_wide_convolutions_with_trained_and_frozen_kernels(shape, padding):
+    """On a CPU these take Winograd's form."""
+    theirs = functools.partial(functional.conv2d, padding=padding)
+    assert_same_with_gradients(lambda x, k: convolution.conv(x, k, 1, padding), theirs, (*shape, 64), (3, 3, 64, 65))
+    torch.manual_seed(0)
+    x, kernel = torch.rand(shape[0], 64, *shape[1:]), torch.randn(65, 64, 3, 3)
+    frozen = jnp.asarray(kernel.permute(2, 3, 1, 0))
+    found = convolution.conv(jnp.asarray(x.permute(0, 2, 3, 1)), frozen, 1, padding, convolution.prepare(frozen))
+    np.testing.assert_allclose(found, theirs(x, kernel).permute(0, 2, 3, 1), atol=5e-4)
 
 
 @pytest.mark.parametrize("channels", [3, 40], ids=["folded", "direct"])

@@ -114,8 +114,8 @@ def test_the_users_settings_stand(machine):
     environment = machine(driver(), CUDA13, **settings)
     devices.set_up()
     assert environment == settings
-    assert devices.compiler_options(False) == {}
-    assert devices.compiler_options(True) == {"xla_gpu_deterministic_ops": True}
+    assert devices.compiler_options("gpu") == {}
+    assert devices.compiler_options("gpu", True) == {"xla_gpu_deterministic_ops": True}
 
 
 def test_setting_up_does_not_import_jax():

@@ -1,6 +1,5 @@
 """The step as XLA compiles it for an H100 that is not there. It needs the `cuda` extra, but no card or driver."""
 
-import os
 import re
 from collections.abc import Iterator
 
@@ -52,7 +51,6 @@ def kernels(program: str) -> Iterator[tuple[str, int]]:
 
 def compiled(config: ConfigDict) -> jax.stages.Compiled:
     """Call it in a process of its own, before anything is traced."""
-    os.environ["JAX_SKIP_CUDA_CONSTRAINTS_CHECK"] = "1"  # the check asks the driver
     jax.devices()  # finds the plugins
     try:
         card = topologies.get_topology_desc("h100", "cuda", target_config=_CARD, topology="1x1x1")
@@ -62,7 +60,8 @@ def compiled(config: ConfigDict) -> jax.stages.Compiled:
     gan = parts.from_config(configs.override(config, {"train.precision": "bfloat16"}), lpips.random())
     batch = jax.ShapeDtypeStruct((config.train.batch_size, config.model.size, config.model.size, 3), np.uint8)
     step = stepper.jitted(config.train.batch_size, True, config.train.deterministic, tuple(card.devices))
-    return step.lower(*jax.eval_shape(lambda gan, start: (gan, Packed.of(start)), gan, state.template(gan)), batch).compile()
+    shapes = jax.eval_shape(lambda gan, start: (gan, Packed.of(start)), gan, state.template(gan))
+    return step.lower(*shapes, batch).compile()
 
 
 def figures(config: ConfigDict) -> Result:

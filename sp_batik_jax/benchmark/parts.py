@@ -15,6 +15,7 @@ from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
 from sp_batik_jax import devices
+from sp_batik_jax.benchmark import h100
 from sp_batik_jax.benchmark.waves import Result, Work
 from sp_batik_jax.gan import state
 from sp_batik_jax.metrics.evaluation import Evaluator
@@ -128,7 +129,7 @@ def twin_step(mode: str, setup: Setup) -> Work:
         peak = _megabytes(runner.peak_bytes())
         if setup.profile:
             runner.profile(setup.profile, PROFILED_STEPS)
-    yield {"ms": 1000 * seconds, "peak_mb": peak}
+    yield {"ms": 1000 * seconds, "peak_mb": peak, "precision": "bfloat16" if runner.bfloat16 else "float32"}
 
 
 def sampling(setup: Setup) -> Work:
@@ -166,5 +167,9 @@ def checkpoint(setup: Setup) -> Work:
     yield {"seconds": seconds}
 
 
+def compile_for_h100(setup: Setup) -> Work:
+    yield h100.figures(setup.config)
+
+
 WORK = {"step": our_step, "deterministic": our_step, "cold": start, "cached": start}
-WORK |= {"sampling": sampling, "evaluation": evaluation, "checkpoint": checkpoint}
+WORK |= {"sampling": sampling, "evaluation": evaluation, "checkpoint": checkpoint, "h100": compile_for_h100}

@@ -32,7 +32,7 @@ def describe_machine(config: ConfigDict) -> Result:
 
 def default_parts(setup: Setup, every: Collection[str]) -> list[str]:
     """Those that suit this machine and config."""
-    left_out = set(GPU_ONLY_BY_DEFAULT if setup.platform == "cpu" else ())
+    left_out = {"h100", *(GPU_ONLY_BY_DEFAULT if setup.platform == "cpu" else ())}
     if setup.random_weights:  # scores need the real extractors
         left_out |= {"evaluation", "checkpoint"}
     if not setup.config.eval.metrics:
@@ -50,6 +50,13 @@ def job(part: str, setup: Setup, cache: str = "", prefix: str = "") -> Job:
     if part in MODES:
         environment = {"JAX_PLATFORMS": "cpu", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": str(int(part == "tuned"))}
         return Job(prefix + part, functools.partial(parts.twin_step, part, setup), environment)
+    if part == "h100":  # the plugin must not look for a card, and can't cache a program for an absent one
+        environment = {
+            "JAX_PLATFORMS": "cpu",
+            "JAX_SKIP_CUDA_CONSTRAINTS_CHECK": "1",
+            "JAX_ENABLE_COMPILATION_CACHE": "0",
+        }
+        return Job(prefix + part, functools.partial(parts.WORK[part], setup), environment)
     if part == "deterministic":  # the other setting, whichever the config has
         setup = setup.changed({"train.deterministic": not setup.config.train.deterministic})._replace(profile=None)
     environment = {"JAX_COMPILATION_CACHE_DIR": cache} if cache else {}
@@ -72,6 +79,7 @@ def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> R
         "random_weights": setup.random_weights,
         "step_ms": ours.get("ms"),
         "torch_step_ms": {mode: done[mode]["ms"] for mode in MODES if mode in done},
+        "torch_precision": {mode: done[mode].get("precision") for mode in MODES if mode in done},
         "peak_memory_mb": ours.get("peak_mb"),
         "torch_peak_memory_mb": {mode: done[mode]["peak_mb"] for mode in MODES if mode in done},
         "flops": ours.get("flops"),
@@ -82,6 +90,7 @@ def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> R
         "sampling_images_per_s": done.get("sampling", {}).get("images_per_s"),
         "evaluation": scoring and {key: scoring[key] for key in ("seconds", "samples", "metrics")},
         "checkpoint_s": done.get("checkpoint", {}).get("seconds"),
+        "h100": done.get("h100") and {key: value for key, value in done["h100"].items() if key != "start_s"},
         FAILED: {part: result[FAILED] for part, result in results.items() if FAILED in result},
     }
 
@@ -102,7 +111,8 @@ def _rows(report: Result) -> Iterator[tuple[str, str]]:
         rate = 1000 * report["batch_size"] / ours
         yield f"step, JAX, {report['precision']}", f"{ours:,.2f} ms ({rate:,.1f} images/s)"
     for mode, ms in report["torch_step_ms"].items():
-        yield f"step, PyTorch {mode}", f"{ms:,.2f} ms" + (f" ({ms / ours:.2f} × ours)" if ours else "")
+        label = f"step, PyTorch {mode}, {report['torch_precision'][mode]}"
+        yield label, f"{ms:,.2f} ms" + (f" ({ms / ours:.2f} × ours)" if ours else "")
     if report["deterministic_cost"] is not None:
         yield "cost of train.deterministic", f"{report['deterministic_cost']:+.1%}"
     if report["flops"]:
@@ -122,6 +132,9 @@ def _rows(report: Result) -> Iterator[tuple[str, str]]:
         yield "evaluation", f"{scoring['seconds']:.2f} s for {scoring['samples']:,} samples ({rate:,.1f} images/s)"
     if report["checkpoint_s"]:
         yield "pause at a checkpoint", f"{report['checkpoint_s']:.2f} s"
+    if card := report["h100"]:
+        yield "compiled for an H100", f"{card['kernels']:,} kernels, {card['bytes'] / 1e9:.1f} GB of traffic a step"
+        yield "memory on an H100", f"{card['arguments_mb']:,.0f} MB held, {card['scratch_mb']:,.0f} MB of scratch"
     yield from ((part, f"failed: {reason}") for part, reason in report[FAILED].items())
 
 

@@ -4,7 +4,9 @@ Commands import the rest of the package inside `run`, so that `--help` loads nei
 """
 
 import argparse
+import atexit
 import errno
+import gc
 import importlib
 import logging
 import os
@@ -43,7 +45,7 @@ COMMANDS = {
 # These compute nothing with JAX, or do so in workers that set themselves up.
 _WITHOUT_DEVICE = {"repeat", "colour", "vector", "sheet", "inspect", "prepare", "kept", "reproduce", "benchmark"}
 # The renderer multiplies many small matrices. On a busy computer, threads that wait for each other slow it tenfold.
-_SMALL_PRODUCTS = {"repeat", "colour", "vector", "sheet", "remake", "studio"}
+_SMALL_PRODUCTS = {"generate", "vary", "blend", "animate", "repeat", "colour", "vector", "sheet", "remake", "studio"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -92,6 +94,7 @@ def _silence_orbax() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     _silence_orbax()
+    atexit.register(gc.freeze)  # or Python would spend a fifth of a second collecting JAX as it exits
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are cleared away
     try:
         _dispatch([*map(_expanded, sys.argv[1:] if arguments is None else arguments)])

@@ -6,7 +6,7 @@ from pathlib import Path
 from sp_batik_jax.cli import options
 from sp_batik_jax.errors import UserError
 
-PARTS = ("start", "step", "eager", "tuned", "deterministic", "sampling", "evaluation", "checkpoint")
+PARTS = ("start", "step", "eager", "tuned", "deterministic", "sampling", "evaluation", "checkpoint", "h100")
 
 
 def _parts(text: str) -> list[str]:

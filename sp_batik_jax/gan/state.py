@@ -82,7 +82,7 @@ def start(gan: Gan, seed: Number, g: Mapping[str, Tree], d: Mapping[str, Tree]) 
 
     def player(variables: Mapping[str, Tree], optimiser: optax.GradientTransformation) -> Player:
         params, vectors = jax.device_get((variables["params"], variables.get("spectral", {})))
-        return Player(params, spectral.iterate(params, vectors), optimiser.init(params))
+        return Player(params, spectral.iterate(params, vectors), jax.jit(optimiser.init)(params))
 
     players = player(g, gan.g_optimiser), player(d, gan.d_optimiser)
     return State(jnp.int32(0), jnp.uint32(seed), *players, jax.tree.map(lambda x: x.copy(), players[0].params))

@@ -27,6 +27,13 @@ def _batch(images: Tensor, count: int) -> Tensor:
     return torch.where(mirrored, chosen.flip(3), chosen) / 127.5 - 1
 
 
+def _has_bfloat16(on_gpu: bool) -> bool:
+    """In hardware. Emulating it is many times slower than float32."""
+    if on_gpu:
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+
+
 class Runner:
     """Make and use it inside `tuned_kernels()`. It warms up at once, with the images on the device as ours are."""
 
@@ -38,8 +45,9 @@ class Runner:
             raise UserError(
                 "JAX has a GPU but this PyTorch has none; install a CUDA build, or pass --skip=eager,tuned."
             )
-        bfloat16 = tuned and (not self.on_gpu or torch.cuda.is_bf16_supported(including_emulation=False))
-        self.trainer = trainer = Trainer(config, as_released=not tuned, bfloat16=bfloat16)
+        wanted = config.train.precision
+        self.bfloat16 = tuned and (_has_bfloat16(on_gpu) if wanted == "auto" else wanted == "bfloat16")
+        self.trainer = trainer = Trainer(config, as_released=not tuned, bfloat16=self.bfloat16)
         if lpips:
             convert.load_lpips(trainer.lpips, lpips)
         self._images, self._batch_size = torch.from_numpy(images).to(device), config.train.batch_size

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
+from sp_batik_jax import devices
 from sp_batik_jax.pretrained import dinov2, inception, vgg
 from sp_batik_jax.pretrained.weights import Weights
 
@@ -42,22 +43,22 @@ def _cache_friendly(network: Callable[[Array], Array], batch: Batch) -> Array:
     return jax.lax.platform_dependent(batch, cpu=one_by_one, default=network)
 
 
-@jax.jit
+@devices.jit
 def _inception(weights: Weights, batch: Batch) -> Float[Array, "n 2048"]:
     return _cache_friendly(lambda x: inception.features(weights, resized(x, 299, "linear")), batch)
 
 
-@jax.jit
+@devices.jit
 def _inception_2015(weights: Weights, batch: Batch) -> Float[Array, "n 2048"]:
     return _cache_friendly(lambda x: inception.features(weights, resized_as_in_2015(x), of_2015=True), batch)
 
 
-@jax.jit
+@devices.jit
 def _vgg(weights: Weights, batch: Batch) -> Float[Array, "n 4096"]:
     return vgg.head(weights, _cache_friendly(lambda x: vgg.stages(weights, resized(x, 224, "linear"))[-1], batch))
 
 
-@jax.jit
+@devices.jit
 def _dinov2(weights: Weights, batch: Batch) -> Float[Array, "n 384"]:
     return _cache_friendly(lambda x: dinov2.features(weights, resized(x, 224, "cubic")), batch)
 

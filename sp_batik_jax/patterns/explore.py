@@ -3,6 +3,7 @@
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -140,10 +141,15 @@ def write(
             old = recipes.Recipe((old.steps[0] | {"labels": True},), old.model)
         files.refuse_existing(path, overwrite or bool(old and old.makes_same_as(recipe)))
     kept: list[Tile] = []
-    for tile, path in zip(draw(model, list(named.values())), plan, strict=False):
-        resize(tile, pixels).save(path, overwrite=True)
-        if len(kept) < SHEET_TILES:
-            kept.append(tile)
+    with ThreadPoolExecutor(1) as writer:  # each tile is compressed while the next is drawn
+        saving = writer.submit(lambda: None)
+        for tile, path in zip(draw(model, list(named.values())), plan, strict=False):
+            resized = resize(tile, pixels)
+            saving.result()
+            saving = writer.submit(resized.save, path, overwrite=True)
+            if len(kept) < SHEET_TILES:
+                kept.append(tile)
+        saving.result()
     if len(kept) > 1:
         sheet(model, kept, columns).save(list(plan)[-1], overwrite=True)
     _remove_outdated_sheets(folder, plan)

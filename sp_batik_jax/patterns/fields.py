@@ -4,9 +4,9 @@ import functools
 import math
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int, Int16, UInt8
 from PIL import Image
-from scipy import ndimage
 
 from sp_batik_jax import flat, images, symmetry
 from sp_batik_jax.flat import Cells, Flat, Labels, Planes
@@ -44,18 +44,18 @@ def fit(covers: Planes, edges: str, operations: symmetry.Group) -> Int16[np.ndar
     """
 
     def blurred(planes: np.ndarray, blur: float | int) -> np.ndarray:
-        return ndimage.gaussian_filter(planes, blur, mode=edges, truncate=3, axes=(-2, -1))
+        return scipy.ndimage.gaussian_filter(planes, blur, mode=edges, truncate=3, axes=(-2, -1))
 
     def slope(plane: np.ndarray) -> np.ndarray:
-        return np.hypot(*(ndimage.correlate1d(plane, [-0.5, 0, 0.5], axis, mode=edges) for axis in (0, 1)))
+        return np.hypot(*(scipy.ndimage.correlate1d(plane, [-0.5, 0, 0.5], axis, mode=edges) for axis in (0, 1)))
 
     fields = _sharpened(np.pad(covers, ((0, 0), (1, 1), (1, 1)), "wrap" if edges == "wrap" else "symmetric"))
     steepness = np.sum([slope(blurred(cover, _STAIRS)) for cover in covers], axis=0)
-    on_edge = ndimage.morphological_gradient(covers.argmax(axis=0), 3, mode=edges) > 0
+    on_edge = scipy.ndimage.morphological_gradient(covers.argmax(axis=0), 3, mode=edges) > 0
     for blur in _BLURS:
         soft = blurred(covers, blur)
         agreement = sum(map(slope, soft)) / (blurred(steepness, math.sqrt(blur**2 - _STAIRS**2)) + 1e-4)
-        least = ndimage.minimum_filter(np.where(on_edge, agreement, 1), round(3 * blur) | 1, mode=edges)
+        least = scipy.ndimage.minimum_filter(np.where(on_edge, agreement, 1), round(3 * blur) | 1, mode=edges)
         weight = blurred(np.interp(least, _AGREEMENT, (0, 1)).astype(np.float32), 1)
         for field, plane in zip(fields, soft, strict=True):
             field += weight * (plane + _UNSHRINK * (plane - blurred(plane, blur)) - field)

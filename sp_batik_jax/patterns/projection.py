@@ -11,7 +11,7 @@ from jaxtyping import Array, Float
 from PIL import Image, ImageOps
 from tqdm import trange
 
-from sp_batik_jax import images
+from sp_batik_jax import devices, images
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import designs, explore, recipes
 from sp_batik_jax.patterns.tiles import Tile
@@ -83,7 +83,7 @@ def project(
     longest = max(float(jnp.linalg.norm(latent)), latent.shape[1] ** 0.5)
     adam = optax.adam(optax.cosine_decay_schedule(_LEARNING_RATE, max(steps, 1)))
 
-    @jax.jit
+    @devices.jit
     def step(variables: Any, weights: Any, target: Any, latent: Array, state: Any) -> tuple[Array, Any, Array]:
         def loss(latent: Array) -> Array:
             return _distance(weights, target, model.draw(variables, latent, jnp.array([seed], jnp.uint32)))

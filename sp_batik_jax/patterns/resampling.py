@@ -5,10 +5,11 @@ equal to the last bit. Image libraries round between their two passes, and pad w
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
+import scipy
 from jaxtyping import Float
-from scipy import sparse
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.patterns import layouts
@@ -18,6 +19,7 @@ from sp_batik_jax.symmetry.cell import SQUARE, Cell
 _STRIP_PIXELS = 500_000
 _WEIGHT_SCALE = 2**14
 Kernel = Callable[[np.ndarray], np.ndarray]
+Sparse = Any  # SciPy's csr_array, which takes a tenth of a second to import
 
 
 def _lanczos(distance: np.ndarray) -> np.ndarray:
@@ -28,7 +30,7 @@ def _nearby(distance: np.ndarray) -> np.ndarray:
     return distance < 1
 
 
-def _weights(source: int, target: int, period: int, kernel: Kernel) -> sparse.csr_array:
+def _weights(source: int, target: int, period: int, kernel: Kernel) -> Sparse:
     """A (target, period) matrix that resizes the first `source` lines of a repeat `period` lines long."""
     reach = int(3 * max(1, source / target)) + 1
     centres = (2 * np.arange(target)[:, None] + 1) * source
@@ -37,12 +39,12 @@ def _weights(source: int, target: int, period: int, kernel: Kernel) -> sparse.cs
     whole = np.rint(values * _WEIGHT_SCALE)
     rows = np.broadcast_to(np.arange(target)[:, None], taps.shape)
     used = whole != 0
-    return sparse.csr_array((whole[used], (rows[used], taps[used] % period)), shape=(target, period))
+    return scipy.sparse.csr_array((whole[used], (rows[used], taps[used] % period)), shape=(target, period))
 
 
 def _strips(
     tile: np.ndarray, layout: str, size: tuple[int, int], kernel: Kernel
-) -> Iterator[tuple[slice, np.ndarray, sparse.csr_array, sparse.csr_array]]:
+) -> Iterator[tuple[slice, np.ndarray, Sparse, Sparse]]:
     """For each strip of the resized tile: its rows, the rows of the layout's unit that reach it, and their weights."""
     grid, (height, width) = layouts.cells(layout), tile.shape[:2]
     down = _weights(height, size[0], height * len(grid), kernel)
@@ -54,7 +56,7 @@ def _strips(
         yield rows, layouts.unit_rows(tile, layout, needed), down[rows][:, needed], across
 
 
-def _sums(plane: np.ndarray, down: sparse.csr_array, across: sparse.csr_array) -> Float[np.ndarray, "_ _"]:
+def _sums(plane: np.ndarray, down: Sparse, across: Sparse) -> Float[np.ndarray, "_ _"]:
     return down @ np.ascontiguousarray((across @ plane.T.astype(np.float64)).T)
 
 

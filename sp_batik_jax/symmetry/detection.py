@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable
 
 import numpy as np
+import scipy
 from jaxtyping import Float, Int, Shaped, UInt8
-from scipy import fft, ndimage
 
 from sp_batik_jax import symmetry
 from sp_batik_jax.symmetry import FLIPS, GROUPS, IDENTITY, OPERATIONS, Group, Operation, closure, difference
@@ -26,7 +26,7 @@ _SHADING = 3  # the blur, in a thumbnail's pixels, that leaves only its broad sh
 
 _ALL = list(OPERATIONS.values())
 _PERMUTATIONS = np.stack([operation.permutation(SIZE).ravel() for operation in _ALL])
-_DOWN, _ACROSS = fft.fftfreq(SIZE)[:, None, None], fft.rfftfreq(SIZE)[:, None]
+_DOWN, _ACROSS = np.fft.fftfreq(SIZE)[:, None, None], np.fft.rfftfreq(SIZE)[:, None]
 # The spectrum of that blur where it is round on a hexagonal cell.
 _HEXAGONAL_SHADING = np.exp(-8 / 3 * (np.pi * _SHADING) ** 2 * (_DOWN**2 + _DOWN * _ACROSS + _ACROSS**2))
 
@@ -38,8 +38,9 @@ def errors(small: UInt8[np.ndarray, "64 64 3"]) -> Float[np.ndarray, " operation
     which has every symmetry, can't stand in for the pattern.
     """
     pixels = small.astype(np.float32)
-    square = ndimage.gaussian_filter(pixels, (_SHADING, _SHADING, 0), mode="wrap")
-    hexagonal = fft.irfft2(fft.rfft2(pixels, axes=(0, 1)) * _HEXAGONAL_SHADING, axes=(0, 1)).astype(np.float32)
+    square = scipy.ndimage.gaussian_filter(pixels, (_SHADING, _SHADING, 0), mode="wrap")
+    hexagonal = scipy.fft.irfft2(scipy.fft.rfft2(pixels, axes=(0, 1)) * _HEXAGONAL_SHADING, axes=(0, 1))
+    hexagonal = hexagonal.astype(np.float32)
     count = len(symmetry.SQUARE_OPERATIONS)
     return np.concat(
         [

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from sp_batik_jax import architecture
+from sp_batik_jax import architecture, devices
 from sp_batik_jax.gan import spectral
 from sp_batik_jax.gan.generator import Generator
 from sp_batik_jax.gan.randomness import Number, Random
@@ -18,10 +18,10 @@ BATCHES = 16
 BATCH_SIZE = 8
 
 
-_iterate = jax.jit(spectral.iterate)
+_iterate = devices.jit(spectral.iterate)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(devices.jit, static=(0,))
 def _moments(generator: Generator, params: Tree, singulars: Tree, batch: Number) -> Tree:
     inputs = generator.inputs(Random(0, batch), BATCH_SIZE)
     return generator.apply({"params": spectral.normalise(params, singulars)}, *inputs, mutable="moments")[1]["moments"]

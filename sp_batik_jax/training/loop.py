@@ -27,6 +27,8 @@ from sp_batik_jax.training.stepper import Stepper
 
 # The host runs this many steps ahead of an accelerator: enough to keep it fed, few enough to answer Ctrl-C soon.
 STEPS_IN_FLIGHT = 16
+# Pictures come this early, whatever the schedule, if it is a log point.
+FIRST_LOOK = 100
 _DAY = 86_400
 
 
@@ -173,8 +175,8 @@ class _Trainer:
             while not self.finished():
                 stops = [(self.step // every + 1) * every for every in (fields.log_every, fields.checkpoint_every)]
                 self.advance(min(*stops, fields.steps), caught, progress)
-                if caught or self.on_schedule():
-                    self.checkpoint(scored=not caught)
+                if caught or self.on_schedule() or self.step == FIRST_LOOK:
+                    self.checkpoint(scored=self.on_schedule() and not caught)
                     if caught:
                         return
 

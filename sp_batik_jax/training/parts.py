@@ -4,7 +4,6 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -15,6 +14,7 @@ from jaxtyping import Array, Float, UInt8
 from ml_collections import ConfigDict
 
 from sp_batik_jax import architecture, devices, symmetry
+from sp_batik_jax import config as configs
 from sp_batik_jax.gan import projected
 from sp_batik_jax.gan.discriminator import Discriminator
 from sp_batik_jax.gan.generator import Generator
@@ -53,13 +53,12 @@ def needs_lpips(config: ConfigDict) -> bool:
 
 def data_operations(config: ConfigDict) -> tuple[symmetry.Operation, ...]:
     """The augmentations of the real tiles. Only those that keep the enforced symmetry are used."""
-    enforced = frozenset(symmetry.GROUPS.get(config.symmetry.exact, ())).union(*spe_sets(config))
-    safe = symmetry.preserving(symmetry.closure(enforced))
+    safe = symmetry.preserving(configs.enforced_group(config))
     allowed = {"none": [symmetry.IDENTITY], "mirror": [symmetry.IDENTITY, symmetry.OPERATIONS["h"]], "group": safe}
     return tuple(operation for operation in allowed[config.data.augment] if operation in safe)
 
 
-@jax.jit
+@devices.jit
 def _summaries(critic: projected.LightCritic, windows: UInt8[Array | np.ndarray, "n _ _ 3"]) -> Float[Array, "n _"]:
     return projected.summary(critic.stages(jnp.asarray(windows) / 127.5 - 1))
 

@@ -56,7 +56,9 @@ def _batch(random: Random, batch_size: int, count: int) -> Int[Array, " n"]:
 
 
 @functools.cache
-def jitted(batch_size: int, streamed: bool = False, deterministic: bool = False, among: tuple = ()) -> jax.stages.Wrapped:
+def jitted(
+    batch_size: int, streamed: bool = False, deterministic: bool = False, among: tuple = ()
+) -> jax.stages.Wrapped:
     """`step(gan, state, images)`. It draws its batch from all the images, unless they are `streamed` by batch."""
     whole, by_batch = devices.shardings(batch_size, among)
 
