@@ -4,9 +4,7 @@ Commands import the rest of the package inside `run`, so that `--help` loads nei
 """
 
 import argparse
-import atexit
 import errno
-import gc
 import importlib
 import logging
 import os
@@ -94,7 +92,6 @@ def _silence_orbax() -> None:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     _silence_orbax()
-    atexit.register(gc.freeze)  # or Python would spend a fifth of a second collecting JAX as it exits
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are cleared away
     try:
         _dispatch([*map(_expanded, sys.argv[1:] if arguments is None else arguments)])

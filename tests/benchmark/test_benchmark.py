@@ -4,7 +4,7 @@ import jax
 import pytest
 
 from sp_batik_jax import config as configs
-from sp_batik_jax.benchmark import parts, single, suite
+from sp_batik_jax.benchmark import h100, parts, single, suite
 from sp_batik_jax.cli.benchmark import PARTS
 from sp_batik_jax.pretrained import lpips
 from sp_batik_jax.training import clock
@@ -51,13 +51,39 @@ def test_sampling_and_the_checkpoint_are_timed(tiny_config):
     assert [*parts.checkpoint(setup)][-1]["seconds"] > 0
 
 
+def test_kernels_are_counted_with_their_operands_and_results():
+    program = """%fused (p: f32[9]) -> f32[9] {
+  ROOT %inner = f32[9]{0} negate(%p)
+}
+
+ENTRY %main (x: bf16[2,8]) -> f32[] {
+  %x = bf16[2,8]{1,0} parameter(0), metadata={op_name="x"}
+  %view = bf16[16]{0} bitcast(%x)
+  %conv = (bf16[4]{0}, u8[0]{0}) custom-call(%view, /*index=1*/%x), custom_call_target="__cudnn$convForward"
+  %first = bf16[4]{0} get-tuple-element(%conv), index=0
+  ROOT %sum.1 = (f32[], pred[3]{0}) fusion(%first), kind=kInput, calls=%fused
+}"""
+    assert dict(h100.kernels(program)) == {"conv": 32 + 32 + 8, "sum.1": 8 + 4 + 3}
+
+
+@pytest.mark.parametrize(
+    ("native", "asked", "used"), [(1, "auto", "bfloat16"), (0, "auto", "float32"), (1, "float32", "float32")]
+)
+def test_the_tuned_twin_uses_bfloat16_only_where_the_processor_has_it(tiny_overrides, monkeypatch, native, asked, used):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": native})
+    setup = parts.Setup(configs.load("baseline", tiny_overrides | {"train.precision": asked}), "cpu", 0.001)
+    with torch.compiler.set_stance("force_eager"):
+        assert [*parts.twin_step("tuned", setup)][-1]["precision"] == used
+
+
 def test_random_weights_are_shaped_like_the_real_ones():
     assert jax.tree.map(jax.typeof, lpips.random()) == jax.tree.map(jax.typeof, lpips.load())
 
 
 def test_default_parts_suit_the_machine_and_the_config(tiny_config):
     paper = configs.load("eattn32")
-    assert single.default_parts(parts.Setup(paper, "gpu"), PARTS) == list(PARTS)
+    assert single.default_parts(parts.Setup(paper, "gpu"), PARTS) == [part for part in PARTS if part != "h100"]
     assert single.default_parts(parts.Setup(paper, "cpu", random_weights=True), PARTS) == [
         "start",
         "step",

@@ -38,7 +38,8 @@ def test_lpips_and_its_gradient_equal_the_packages(weights, their_vgg, pictures,
 
 
 def test_lpips_loads_no_dense_layer(weights):
-    assert sum(leaf.size for leaf in jax.tree.leaves(weights)) == 14_714_688 + 1472
+    published = [layer if name == "coefficients" else layer[:2] for name, layer in weights.items()]
+    assert sum(leaf.size for leaf in jax.tree.leaves(published)) == 14_714_688 + 1472
 
 
 def test_lpips_has_a_finite_gradient_where_every_feature_is_zero(weights, pictures):

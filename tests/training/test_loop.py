@@ -103,7 +103,7 @@ def test_streaming_feeds_the_batch_that_the_step_would_draw(tiny_config, monkeyp
     tiles = np.arange(50, dtype=np.uint8)[:, None, None, None] + np.zeros((32, 32, 3), np.uint8)
     gan, seen = state.Gan(Generator(), {}), {}
     for limit in (0, 1):
-        start = state.State(np.array(5, np.int32), np.array(7, np.uint32), None, None, {})
+        start = state.State(np.array(5, np.int32), np.array(7, np.uint32), None, None, {"w": np.ones(2, np.float32)})
         stepper = Stepper(config.override(tiny_config, {"data.device_limit_mb": limit}), gan, start, tiles)
         seen[not limit] = [float(stepper.advance().values[0]) for _ in range(10)]
         means, count = stepper.means()
@@ -187,7 +187,7 @@ def test_a_non_finite_loss_spares_the_last_checkpoint(copy, tiny_run, tiny_confi
 
 def test_scoring_keeps_the_best_stops_early_and_leaves_training_alone(tiny_run, tiny_config, tmp_path, monkeypatch):
     class Scripted(loop.Evaluator):
-        def __init__(self, *_):
+        def __init__(self, *_, **__):
             self.fids = iter([30.0, 10.0, 20.0, 15.0, 11.0, 1.0])
 
         def score(self, model):
