@@ -76,7 +76,7 @@ def _chosen(shelf: Shelf, work: Work) -> dict[str, Any]:
         "title": name(shelf, work.tile, colourway).title,
         "pixels": colourway.pixels,
         "kept": shelf.favourites.find(colourway.pixels) is not None,
-        "recoloured": any(step["do"] == "recolour" for step in tile.recipe.steps),
+        "savedIn": names.colourway_of(tile.recipe),
         "ownInks": len(colourways.inks_of(tile)),
         "colours": colourway.colours,
         "inks": colourway.inks,

@@ -41,8 +41,8 @@ def _title(design: designs.Design) -> str:
     return re.sub("[a-z]", lambda letter: letter[0].upper(), text, count=1)
 
 
-def _colourway(recipe: Recipe) -> str:
-    """The palette's name, or "" for a tile in the colours that it came in."""
+def colourway_of(recipe: Recipe) -> str:
+    """A palette's name, a word for any other colours, or "" for a tile in those that it came in."""
     steps = [step for step in recipe.steps if step["do"] in ("reduce", "recolour")]
     named = {",".join(palettes.hexes(palettes.parse(name))): name for name in palettes.PALETTES}
     return named.get(str(steps[-1].get("palette")), _OWN_COLOURS) if steps else ""
@@ -50,13 +50,13 @@ def _colourway(recipe: Recipe) -> str:
 
 def of(origin: Recipe, path: Path | None, model: Any, coloured: Recipe, pixels: str) -> Name:
     """`origin` is the tile's recipe as it was drawn or read from `path`, and `coloured` that of the `pixels` shown."""
-    design, colourway, code = origin.steps[0].get("design"), _colourway(coloured), pixels[:4]
+    design, colourway, code = origin.steps[0].get("design"), colourway_of(coloured), pixels[:4]
     drawn = designs.name(design) if design else ""
-    title = stem = drawn if path is None else _ADDED.sub("", path.stem) if design or _colourway(origin) else path.stem
+    title = stem = drawn if path is None else _ADDED.sub("", path.stem) if design or colourway_of(origin) else path.stem
     if design and stem == drawn:
         title, weights = _title(design), origin.model or {}
         if weights.get("fingerprint") != model.fingerprint:
             title += f" · step {weights.get('step')}"
     if colourway:
         return Name(f"{title} · {colourway.capitalize()} {code}", f"{stem}-{colourway}-{code}")
-    return Name(title, f"{stem}-{code}" if design else stem)
+    return Name(title, f"{stem}-{code}" if design or _ADDED.search(stem) else stem)

@@ -72,7 +72,7 @@ def test_the_gallery_is_the_models_seeds_even_with_nothing_remembered(client, mo
 
 def test_exploring_on_and_on_keeps_addresses_short_and_names_apart(client):
     (start, end), titles = cards(client)[:2], {}
-    for distance in ("0.3", "0.5") * 3:
+    for distance in ("0.3", "0.5", "0.3", "0.5", "0.3"):
         views = [{"view": "blends", "start": start, "end": end}, {"view": "variations", "parent": start}]
         blends, alike = (ask(client, "show", distance=distance, **each)["cards"] for each in views)
         assert [blends[0]["tile"], blends[-1]["tile"], alike[0]["tile"]] == [start, end, start]

@@ -119,7 +119,8 @@ def test_colourways_are_kept_and_removing_or_replacing_can_be_undone(page, folde
     expect(page.locator("#count")).to_have_text("2")
     enter(page, "Hex of ink 1", "#00FF00")
     mine, cloth = inks(page), canvas(page)
-    pick(page, "Rose")
+    pick(page, "Its own")
+    assert inks(page) == []
     page.get_by_role("button", name="Undo").click()
     assert np.array_equal(canvas(page), cloth) and inks(page) == mine
 
@@ -129,10 +130,11 @@ def test_colourways_are_kept_and_removing_or_replacing_can_be_undone(page, folde
     kept = {path: path.read_bytes() for path in folder.glob("*.png")}
     press(page, "f")
     expect(page.locator(".tile")).to_have_count(1)
-    page.locator("[data-topic=favourite] .undo").click()
+    press(page, "u")
     expect(page.locator(".tile")).to_have_count(2)
     assert {path: path.read_bytes() for path in folder.glob("*.png")} == kept
-    assert inks(page)[0] == "#24160e"
+    press(page, "m", "End")
+    expect(page.locator("#chosen")).to_contain_text("Seed 0, variation 15 · Sogan")
 
 
 def test_one_ink_changes_alone_and_the_inks_shown_are_the_inks_printed(page):

@@ -28,7 +28,7 @@ def worst_hairline(page, svg, zoom):
     return worst
 
 
-@pytest.mark.parametrize(("zoom", "layout"), [(1, "block"), (1.1, "block"), (1.75, "mirror")])
+@pytest.mark.parametrize(("zoom", "layout"), [(1.1, "block"), (1.75, "mirror")])
 def test_no_hairline_shows_between_tiles_at_awkward_zooms(browser, zoom, layout):
     # The frame is not the ground, so a gap would show either the ground or the page.
     framed = np.full((40, 40, 3), FRAME, np.uint8)

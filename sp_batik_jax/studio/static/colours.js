@@ -72,7 +72,7 @@ function render({ work, chosen }) {
     !inks.length ? "shaded" : ownInks || colours === inkCount ? inkCount : `${inkCount} found, of ${colours} allowed`,
   );
   $("own").style.backgroundImage = `url("${thumbnail(work.tile)}")`;
-  if (wanted().inks) for (const radio of all("[name=palette]")) radio.checked = false;
+  for (const radio of all("[name=swatch]")) radio.checked = !wanted().inks && radio.value === wanted().palette;
 }
 
 async function setCount(count) {
@@ -87,13 +87,13 @@ function swatch([name, inks]) {
   const strip = element("i");
   strip.style.background = `linear-gradient(90deg, ${inks.map((hex, place) => `${hex} 0 ${(100 * (place + 1)) / inks.length}%`)})`;
   const face = element("span", {}, strip, name[0].toUpperCase() + name.slice(1));
-  return element("label", {}, element("input", { type: "radio", name: "palette", value: name }), face);
+  return element("label", {}, element("input", { type: "radio", name: "swatch", value: name }), face);
 }
 
 export function start(setup) {
   palettes = setup.palettes;
   $("palettes").append(...Object.entries(palettes).map(swatch));
-  for (const radio of all("[name=palette]"))
+  for (const radio of all("[name=swatch]"))
     listen(radio, () => replace(radio.value ? { palette: radio.value, inks: "" } : OWN));
   listen($("count-of-inks"), () => setCount($("count-of-inks").valueAsNumber));
   follow(render);

@@ -23,8 +23,8 @@ export function listen(control, commit) {
   control.onblur = control.onpointerup = () => typed.delete(control);
 }
 
-export function start() {
-  const named = all("[name]:not(meta)");
+export function start({ defaults }) {
+  const named = all("[name]").filter(({ name }) => Object.hasOwn(defaults, name));
   for (const control of named.filter(({ onchange }) => !onchange)) {
     listen(control, () => send(control, "live" in control.dataset ? control.name : undefined));
   }

@@ -24,8 +24,9 @@ export const next = () => turn(1);
 export async function more() {
   if (!(await settled())) return;
   const { work, chosen } = shown;
-  const inks = chosen.recoloured && !work.palette ? { inks: chosen.inks.join(), colours: chosen.colours || "" } : {};
-  change({ view: "variations", parent: work.tile, variation: 1, ...inks });
+  const carried = chosen.savedIn === "colourway" ? { inks: chosen.inks.join() } : { palette: chosen.savedIn };
+  const colours = work.palette || work.inks || !chosen.savedIn ? {} : carried;
+  change({ view: "variations", parent: work.tile, variation: 1, ...colours });
 }
 
 export const cancelBlend = () => wanted().partner && change({ partner: "" }, { replace: true });

@@ -18,7 +18,7 @@ const SHORTCUTS = {
   b: explore.blend,
   n: explore.next,
   l: () => controls.cycle("layout"),
-  p: () => controls.cycle("palette"),
+  p: () => controls.cycle("swatch"),
   d: print.open,
   u: notices.undo,
   "+": () => cloth.zoomBy(Math.SQRT2),

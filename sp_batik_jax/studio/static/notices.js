@@ -2,7 +2,7 @@
 
 import { $, all, element } from "./dom.js";
 
-const SECONDS = { done: 6, undo: 15 };
+const SECONDS = { done: 10, undo: 20 };
 
 // `kind` is "busy", "done", "undo" or "problem". A notice replaces the last one on the same topic.
 export function say(topic, kind, text, undo) {
