@@ -119,10 +119,24 @@ def _choose_platform(training: bool) -> None:
             )
 
 
+def expects_gpu() -> bool:
+    """Without starting JAX."""
+    return os.environ.get("JAX_PLATFORMS") != "cpu" and importlib.util.find_spec("jax_plugins") is not None
+
+
+def _on_glibc_heap() -> bool:
+    return not expects_gpu() and platform.libc_ver()[0] == "glibc"
+
+
+def release_freed_memory() -> None:
+    """Now and then, since the heap that `set_up` asks for would otherwise only grow."""
+    if _on_glibc_heap():
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _keep_freed_memory() -> None:
     """XLA's CPU backend frees its gigabytes of scratch after each call, and faulting them back in doubles a step."""
-    no_gpu = os.environ.get("JAX_PLATFORMS") == "cpu" or importlib.util.find_spec("jax_plugins") is None
-    if no_gpu and platform.libc_ver()[0] == "glibc":
+    if _on_glibc_heap():
         for setting, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(setting, value)
 
@@ -151,15 +165,18 @@ def best_precision() -> str:
     return "bfloat16" if native else "float32"
 
 
-def compiler_options(platform: str, deterministic: bool = False) -> dict[str, Any]:
+def compiler_options(platform: str, deterministic: bool = False, small: bool = False) -> dict[str, Any]:
     """For the programs that matter. Everything else, CUDA graphs included, is up to XLA and XLA_FLAGS."""
     import jax
 
     if platform != "cpu":
         return {"xla_gpu_deterministic_ops": True} if deterministic and platform == "gpu" else {}
-    # The first pass would drop the barriers of `convolution.plain.once`. The second splits even tiny loops in threads.
-    passes = "cse_barrier_expander,cpu-parallel-task-assigner"
-    options = {"xla_disable_hlo_passes": passes, "xla_cpu_prefer_vector_width": 512}
+    # That pass would drop the barriers of `convolution.plain.once` before they had their effect.
+    options: dict[str, Any] = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
+    if small:  # threads do better to run whole operations side by side than to share each loop
+        options["xla_disable_hlo_passes"] += ",cpu-parallel-task-assigner"
+    else:
+        options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
     # The older code generator, while there is one, compiles in half the time.
     return options | ({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {})
 

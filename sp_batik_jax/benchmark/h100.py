@@ -59,7 +59,7 @@ def compiled(config: ConfigDict) -> jax.stages.Compiled:
     convolution.compiling_for.set("gpu")
     gan = parts.from_config(configs.override(config, {"train.precision": "bfloat16"}), lpips.random())
     batch = jax.ShapeDtypeStruct((config.train.batch_size, config.model.size, config.model.size, 3), np.uint8)
-    step = stepper.jitted(config.train.batch_size, True, config.train.deterministic, tuple(card.devices))
+    step = stepper.jitted(config.train.batch_size, True, stepper.compiler_options(config, "gpu"), tuple(card.devices))
     shapes = jax.eval_shape(lambda gan, start: (gan, Packed.of(start)), gan, state.template(gan))
     return step.lower(*shapes, batch).compile()
 

@@ -13,6 +13,8 @@ from jaxtyping import Array
 from sp_batik_jax.convolution import plain, winograd
 from sp_batik_jax.convolution.plain import Kernel, Maps, Pads, fitted, once
 
+_CACHED = 2**21  # numbers
+
 
 def _blocks(x: Maps, side: int, before: tuple[int, int]) -> Maps:
     """Zero-pads to whole squares, and moves each square into the channels."""
@@ -97,7 +99,9 @@ def _fastest(x: Maps, kernel: Kernel, stride: int, pads: Pads, transformed: Arra
     (n, height, width, _), (_, _, cin, cout) = x.shape, kernel.shape
     if plain.is_product(x, kernel, stride, pads):
         return plain.product(x, kernel)
-    if winograd.suits(kernel.shape) and stride == 1 and x.dtype.itemsize >= 4:
+    # Winograd's form makes several passes over the maps, which only many channels repay once those overflow the cache.
+    repaid = min(cin, cout) >= 256 or n * height * width * max(cin, cout) <= _CACHED
+    if winograd.suits(kernel.shape) and stride == 1 and x.dtype.itemsize >= 4 and repaid:
         # On few pixels, making or even reading the four times larger kernel costs more than it saves.
         if transformed is not None and transformed.dtype == x.dtype and n * height * width >= 128:
             return winograd.conv(x, transformed, pads)

@@ -1,7 +1,5 @@
 """Which symmetry a set has, what to run for it, and training's check that it has what is enforced."""
 
-import importlib.util
-import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
@@ -11,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import UInt8
 
-from sp_batik_jax import files, symmetry
+from sp_batik_jax import devices, files, symmetry
 from sp_batik_jax import images as pictures
 from sp_batik_jax.data import ledger
 from sp_batik_jax.errors import UserError
@@ -72,12 +70,8 @@ def usual_group(measured: detection.Errors) -> tuple[str, float]:
     return usual, shares[usual]
 
 
-def _trains_on_gpu() -> bool:
-    return os.environ.get("JAX_PLATFORMS") != "cpu" and importlib.util.find_spec("jax_plugins") is not None
-
-
 def _train_words(source: str, group: str, count: int) -> list[str]:
-    few, gpu = count < _FEW, _trains_on_gpu()
+    few, gpu = count < _FEW, devices.expects_gpu()
     words = ["--config=inks:large" if gpu and not few else "--config=inks", f"--config.data.source={source}"]
     if group != "p4m":
         words.append(f"--config.symmetry.exact={group}")

@@ -164,6 +164,7 @@ class _Trainer:
         model, score = self.saver.save(self.stepper.state, self.seconds, scored)
         self.fids |= {self.step: score["fid"]} if score and "fid" in score else {}
         self.fault = self.monitor.checkpoint(model, score, self.stepper.report)
+        devices.release_freed_memory()
         if self.fault and not self.finished():
             _say(f"At step {self.step:,} {self.fault}")
 

@@ -13,6 +13,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, UInt8
 from ml_collections import ConfigDict
 
+from sp_batik_jax import config as configs
 from sp_batik_jax import devices
 from sp_batik_jax.gan import step
 from sp_batik_jax.gan.randomness import Random
@@ -21,7 +22,9 @@ from sp_batik_jax.gan.state import Gan, State
 from sp_batik_jax.training.packing import Packed
 
 Images = UInt8[np.ndarray, "n s s 3"]
+Options = tuple[tuple[str, Any], ...]
 PREVIEWED = 4
+_SMALL_PIXELS = 16 * 64**2
 _STEPS_AHEAD = 1024
 
 
@@ -56,9 +59,7 @@ def _batch(random: Random, batch_size: int, count: int) -> Int[Array, " n"]:
 
 
 @functools.cache
-def jitted(
-    batch_size: int, streamed: bool = False, deterministic: bool = False, among: tuple = ()
-) -> jax.stages.Wrapped:
+def jitted(batch_size: int, streamed: bool = False, options: Options = (), among: tuple = ()) -> jax.stages.Wrapped:
     """`step(gan, state, images)`. It draws its batch from all the images, unless they are `streamed` by batch."""
     whole, by_batch = devices.shardings(batch_size, among)
 
@@ -69,8 +70,14 @@ def jitted(
         state, outcome = step.update(gan, state, jax.lax.with_sharding_constraint(tiles, by_batch), random)
         return Packed.of(state), _report(outcome)
 
-    options = devices.compiler_options(whole.mesh.devices[0].platform, deterministic)
-    return jax.jit(train_step, donate_argnums=1, in_shardings=whole, out_shardings=whole, compiler_options=options)
+    return jax.jit(
+        train_step, donate_argnums=1, in_shardings=whole, out_shardings=whole, compiler_options=dict(options)
+    )
+
+
+def compiler_options(config: ConfigDict, platform: str) -> Options:
+    small = config.train.batch_size * configs.network_size(config) ** 2 <= _SMALL_PIXELS
+    return tuple(devices.compiler_options(platform, config.train.deterministic, small).items())
 
 
 def _streamed(images: Images, batch_size: int, seed: int, first_step: int) -> Iterator[Images]:
@@ -97,7 +104,7 @@ class Stepper:
             else itertools.repeat(jax.device_put(images, whole))
         )
         self._gan, self._packed = jax.device_put((gan, Packed.of(jax.device_get(start))), whole)
-        self._jitted = jitted(batch_size, streamed, config.train.deterministic)
+        self._jitted = jitted(batch_size, streamed, compiler_options(config, jax.default_backend()))
         self.report: Report | None = None
         self._means, self._taken = metrics.Average.empty(), 0
 

@@ -95,7 +95,7 @@ def settings(command):
     ],
 )
 def test_advice_suits_the_machine_and_the_number_of_images(monkeypatch, gpu, group, count, size, start):
-    monkeypatch.setattr(inspection, "_trains_on_gpu", lambda: gpu)
+    monkeypatch.setattr(inspection.devices, "expects_gpu", lambda: gpu)
     suggested = settings(inspection.advice("tiles", group, count, ready=True).train)
     assert (suggested.symmetry.exact, suggested.model.size, suggested.train.init_from) == (group, size, start)
 
