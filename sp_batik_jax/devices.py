@@ -187,7 +187,8 @@ def jit(function: Callable[..., T], static: tuple[int, ...] = ()) -> Callable[..
 
     @functools.cache
     def jitted() -> Callable[..., T]:
-        return jax.jit(function, static_argnums=static, compiler_options=compiler_options(jax.default_backend()))
+        options = compiler_options(jax.default_backend(), small=True)
+        return jax.jit(function, static_argnums=static, compiler_options=options)
 
     return functools.wraps(function)(lambda *arguments: jitted()(*arguments))
 

@@ -39,8 +39,8 @@ def resized_as_in_2015(batch: Batch) -> Float[Array, "n 299 299 3"]:
 
 def _cache_friendly(network: Callable[[Array], Array], batch: Batch) -> Array:
     """On a CPU, one image at a time: a batch's maps would overflow the caches and be paged in afresh at each call."""
-    one_by_one = functools.partial(jax.lax.map, lambda image: network(image[None])[0])
-    return jax.lax.platform_dependent(batch, cpu=one_by_one, default=network)
+    on_cpu = jax.default_backend() == "cpu"
+    return jax.lax.map(lambda image: network(image[None])[0], batch) if on_cpu else network(batch)
 
 
 @devices.jit

@@ -2,7 +2,9 @@
 
 import contextlib
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -19,8 +21,8 @@ from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 Stack = UInt8[np.ndarray, "_ _ _ 3"]
 CACHE_VERSION = 1
-# Batches that the device may be ahead by: enough to keep it busy, few enough to bound its memory.
-_IN_FLIGHT = 4
+# Batches under way, each in a thread: a CPU's cores share one image poorly. Few enough to bound the memory.
+_AT_ONCE = min(max(2, os.cpu_count() or 1), 4)
 
 
 def batch_size() -> int:
@@ -45,6 +47,10 @@ def _even(batches: Iterable[Array], size: int) -> Iterator[Array]:
         yield jnp.pad(held, ((0, size - len(held)), (0, 0), (0, 0), (0, 0)))
 
 
+def _rows(function: Callable[[Array], Array], batch: Array) -> np.ndarray:
+    return np.array(function(batch), np.float32)
+
+
 def extract(
     functions: Mapping[str, Callable[[Array], Array]],
     batches: Iterable[Array],
@@ -57,17 +63,17 @@ def extract(
     The networks see the images on the page, in their `cell`. Other functions see the arrays.
     """
     size = min(batch_size(), count)
-    found: list[dict[str, Array]] = []
-    with tqdm(total=count, desc=label, unit="image", leave=False, delay=2, disable=None) as progress:
-        for batch in _even(batches, size):
+    found: dict[str, list[Future]] = {name: [] for name in functions}
+    progress = tqdm(total=count, desc=label, unit="image", leave=False, delay=2, disable=None)
+    with progress, ThreadPoolExecutor(_AT_ONCE) as threads:
+        for number, batch in enumerate(_even(batches, size)):
             page = batch if cell == SQUARE else jnp.array([on_page(tile, cell) for tile in np.asarray(batch)])
-            found.append(
-                {name: each(page if name in extractors.EXTRACTORS else batch) for name, each in functions.items()}
-            )
-            if len(found) > _IN_FLIGHT:
-                found[-1 - _IN_FLIGHT] = jax.tree.map(np.array, found[-1 - _IN_FLIGHT])
-                progress.update(size)
-    return {name: np.concat([rows[name] for rows in found], dtype=np.float32)[:count] for name in functions}
+            for name, function in functions.items():
+                found[name].append(threads.submit(_rows, function, page if name in extractors.EXTRACTORS else batch))
+                if number >= _AT_ONCE:
+                    found[name][number - _AT_ONCE].result()
+            progress.update(size)
+        return {name: np.concat([each.result() for each in found[name]])[:count] for name in functions}
 
 
 def digests(images: Stack) -> list[bytes]:
