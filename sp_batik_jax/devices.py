@@ -177,8 +177,11 @@ def compiler_options(platform: str, deterministic: bool = False, small: bool = F
         options["xla_disable_hlo_passes"] += ",cpu-parallel-task-assigner"
     else:
         options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
-    # The older code generator, while there is one, compiles in half the time.
-    return options | ({"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {})
+    # Each of these halves the time to compile. The older code generator left with JAX 0.10.
+    options["xla_backend_optimization_level"] = 1
+    if jax.__version_info__ < (0, 11):
+        options["xla_cpu_use_fusion_emitters"] = False
+    return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
 
 
 def jit(function: Callable[..., T], static: tuple[int, ...] = ()) -> Callable[..., T]:
