@@ -11,7 +11,7 @@ def get_config() -> ConfigDict:
     config.symmetry.exact = "p4m"
     config.model.update(inks=6, size=128, latent=24, g_width=0.125, d_width=0.0625)
     config.discriminator.reconstruction = "none"
-    config.train.update(steps=1600, learning_rate=2e-3, beta1=0.0, beta2=0.99)
+    config.train.update(steps=2000, learning_rate=2e-3, beta1=0.0, beta2=0.99)
     config.train.update(ema_decay=0.99, ema_warmup=True, diffaug=("shift",))
     config.eval.metrics = ()
     return config

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import signal
 import sys
 import threading
@@ -17,7 +18,7 @@ from tqdm import tqdm
 
 from sp_batik_jax import config as configs
 from sp_batik_jax import devices, images, retention, symmetry
-from sp_batik_jax.data import inspection, sources
+from sp_batik_jax.data import inspection, listing, sources
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan import state
 from sp_batik_jax.metrics.evaluation import Evaluator
@@ -27,8 +28,8 @@ from sp_batik_jax.training.stepper import Stepper
 
 # The host runs this many steps ahead of an accelerator: enough to keep it fed, few enough to answer Ctrl-C soon.
 STEPS_IN_FLIGHT = 16
-# Pictures come this early, whatever the schedule, if it is a log point.
-FIRST_LOOK = 100
+# A checkpoint that is not scored, so that a new run soon has pictures.
+FIRST_LOOK = 50
 _DAY = 86_400
 
 
@@ -70,7 +71,8 @@ def training_tiles(config: ConfigDict, data: sources.Dataset) -> sources.Stack:
     if data.images.shape[1] == config.model.size:
         return data.images
     hexagonal = symmetry.is_hexagonal(configs.enforced_group(config))
-    return np.stack([images.shrunk_sharply(tile, config.model.size, hexagonal) for tile in data.images])
+    shrunk = functools.partial(images.shrunk_sharply, side=config.model.size, hexagonal=hexagonal)
+    return np.stack(list(listing.in_parallel(shrunk, data.images, "Resizing")))
 
 
 def _starting_point(run: Run, config: ConfigDict, gan: state.Gan, own: dict[str, Any]) -> tuple[state.State, float]:
@@ -175,7 +177,9 @@ class _Trainer:
         with tqdm(total=fields.steps, initial=self.step, unit="step", smoothing=0.05, mininterval=1) as progress:
             while not self.finished():
                 stops = [(self.step // every + 1) * every for every in (fields.log_every, fields.checkpoint_every)]
-                self.advance(min(*stops, fields.steps), caught, progress)
+                self.advance(
+                    min(*stops, fields.steps, FIRST_LOOK if self.step < FIRST_LOOK else fields.steps), caught, progress
+                )
                 if caught or self.on_schedule() or self.step == FIRST_LOOK:
                     self.checkpoint(scored=self.on_schedule() and not caught)
                     if caught:
