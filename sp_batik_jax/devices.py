@@ -90,9 +90,9 @@ def _obstacle(card: _Card, installed: list[_Extra]) -> str:
     return ""
 
 
-def _configure(name: str, value: str) -> None:
+def _configure(name: str, value: str | float) -> None:
     """Sets one of JAX's options, here and for the processes that this one starts."""
-    os.environ[name.upper()] = value
+    os.environ[name.upper()] = str(value)
     if "jax" in sys.modules:  # it reads the environment only as it is imported
         sys.modules["jax"].config.update(name, value)
 
@@ -150,6 +150,8 @@ def set_up(training: bool = False) -> None:
         os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         _configure("jax_compilation_cache_dir", str(platformdirs.user_cache_path("sp-batik-jax") / "xla"))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:  # JAX's is longer than a generator takes
+        _configure("jax_persistent_cache_min_compile_time_secs", 0.1)
     if {"", "cuda", "gpu"} & set(os.environ.get("JAX_PLATFORMS", "").split(",")):
         _choose_platform(training)
     _keep_freed_memory()

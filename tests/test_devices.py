@@ -97,7 +97,7 @@ def test_training_names_a_card_that_it_leaves_idle(machine, capsys, library, sys
 def test_a_sound_machine_is_left_to_jax_and_only_training_preallocates(machine, capsys, library, packages):
     environment = machine(library, packages)
     devices.set_up(training=True)
-    assert set(environment) == {"JAX_COMPILATION_CACHE_DIR"}
+    assert set(environment) == {"JAX_COMPILATION_CACHE_DIR", "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"}
     devices.set_up()
     assert environment["XLA_PYTHON_CLIENT_PREALLOCATE"] == "false"
     assert "JAX_PLATFORMS" not in environment and not capsys.readouterr().err
@@ -111,11 +111,19 @@ def test_training_stops_if_jax_falls_back_to_the_cpu(machine):
 
 def test_the_users_settings_stand(machine):
     settings = {"XLA_PYTHON_CLIENT_PREALLOCATE": "true", "JAX_COMPILATION_CACHE_DIR": "mine"}
+    settings["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "5"
     environment = machine(driver(), CUDA13, **settings)
     devices.set_up()
     assert environment == settings
     assert devices.compiler_options("gpu") == {}
     assert devices.compiler_options("gpu", True) == {"xla_gpu_deterministic_ops": True}
+
+
+def test_the_users_xla_flags_overrule_our_options(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "")
+    assert "xla_cpu_prefer_vector_width" in devices.compiler_options("cpu")
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_prefer_vector_width=256")
+    assert "xla_cpu_prefer_vector_width" not in devices.compiler_options("cpu")
 
 
 def test_setting_up_does_not_import_jax():
