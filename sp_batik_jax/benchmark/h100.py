@@ -67,5 +67,6 @@ def compiled(config: ConfigDict) -> jax.stages.Compiled:
 def figures(config: ConfigDict) -> Result:
     step = compiled(config)
     launches, memory = dict(kernels(step.as_text() or "")), step.memory_analysis()
+    assert memory
     held = {"arguments_mb": memory.argument_size_in_bytes / 1e6, "scratch_mb": memory.temp_size_in_bytes / 1e6}
     return {"kernels": len(launches), "bytes": sum(launches.values()), **held}

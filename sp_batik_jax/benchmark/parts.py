@@ -5,6 +5,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ from sp_batik_jax.training import calibration, clock, parts, saving
 from sp_batik_jax.training.monitor import Monitor
 from sp_batik_jax.training.stepper import Stepper
 
+SETTLING_STEPS = 2
 PROFILED_STEPS = 3
 CPU_IMAGES = 32
 
@@ -76,6 +78,20 @@ def _megabytes(on_device: int | None) -> float | None:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
+def _peak_on_device() -> int | None:
+    return (jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
+
+
+def _settled(step: Callable[[], object], wait: Callable[[], float], setup: Setup) -> float:
+    """A step's seconds, once the heap has stopped growing: fresh pages can double the time on a CPU."""
+    for _ in range(SETTLING_STEPS):
+        step()
+        wait()
+    seconds = clock.seconds_per_call(step, wait, setup.seconds)
+    clock.require_finite(wait())
+    return seconds
+
+
 def machine(batch_size: int) -> Work:
     yield {
         "platform": jax.default_backend(),
@@ -103,9 +119,8 @@ def start(setup: Setup) -> Work:
 
 def our_step(setup: Setup) -> Work:
     training, found = _first_step(setup)
-    yield found | {"peak_mb": _megabytes((jax.devices()[0].memory_stats() or {}).get("peak_bytes_in_use"))}
-    seconds = clock.seconds_per_call(training.advance, training.wait, setup.seconds)
-    clock.require_finite(training.wait())
+    yield found
+    seconds, peak = _settled(training.advance, training.wait, setup), _megabytes(_peak_on_device())
     if setup.profile:
         with jax.profiler.trace(setup.profile, create_perfetto_trace=True):
             for _ in range(PROFILED_STEPS):
@@ -115,7 +130,7 @@ def our_step(setup: Setup) -> Work:
     lowered = training.lowered()
     fused = lowered.compile().cost_analysis() or {}
     flops = (lowered.cost_analysis() or {}).get("flops")  # none on a GPU, where the fused count leaves out cuDNN's
-    yield {"ms": 1000 * seconds, "flops": flops, "bytes": fused.get("bytes accessed")}
+    yield {"ms": 1000 * seconds, "peak_mb": peak, "flops": flops, "bytes": fused.get("bytes accessed")}
 
 
 def twin_step(mode: str, setup: Setup) -> Work:
@@ -124,9 +139,7 @@ def twin_step(mode: str, setup: Setup) -> Work:
     with timing.tuned_kernels():
         runner = timing.Runner(setup.config, mode, setup.images(), setup.lpips_weights(), setup.platform == "gpu")
         yield {}
-        seconds = clock.seconds_per_call(runner.step, runner.wait, setup.seconds)
-        clock.require_finite(runner.wait())
-        peak = _megabytes(runner.peak_bytes())
+        seconds, peak = _settled(runner.step, runner.wait, setup), _megabytes(runner.peak_bytes())
         if setup.profile:
             runner.profile(setup.profile, PROFILED_STEPS)
     yield {"ms": 1000 * seconds, "peak_mb": peak, "precision": "bfloat16" if runner.bfloat16 else "float32"}
