@@ -126,11 +126,11 @@ def our_step(setup: Setup) -> Work:
             for _ in range(PROFILED_STEPS):
                 training.advance()
             training.wait()
-    # XLA's own estimates: arithmetic as the step is written, and memory traffic after fusion.
+    # Arithmetic as the step is written, and memory traffic after fusion. XLA's count of that would include barriers.
     lowered = training.lowered()
-    fused = lowered.compile().cost_analysis() or {}
+    traffic = sum(size for _, size in h100.kernels(lowered.compile().as_text() or ""))
     flops = (lowered.cost_analysis() or {}).get("flops")  # none on a GPU, where the fused count leaves out cuDNN's
-    yield {"ms": 1000 * seconds, "peak_mb": peak, "flops": flops, "bytes": fused.get("bytes accessed")}
+    yield {"ms": 1000 * seconds, "peak_mb": peak, "flops": flops, "bytes": traffic}
 
 
 def twin_step(mode: str, setup: Setup) -> Work:

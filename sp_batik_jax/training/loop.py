@@ -72,7 +72,7 @@ def training_tiles(config: ConfigDict, data: sources.Dataset) -> sources.Stack:
         return data.images
     hexagonal = symmetry.is_hexagonal(configs.enforced_group(config))
     shrunk = functools.partial(images.shrunk_sharply, side=config.model.size, hexagonal=hexagonal)
-    return np.stack(list(listing.in_parallel(shrunk, data.images, "Resizing")))
+    return np.stack(list(listing.in_parallel(shrunk, list(data.images), "Resizing")))
 
 
 def _starting_point(run: Run, config: ConfigDict, gan: state.Gan, own: dict[str, Any]) -> tuple[state.State, float]:
