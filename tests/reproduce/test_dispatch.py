@@ -13,7 +13,7 @@ from sp_batik_jax.reproduce import dispatch
 
 @pytest.mark.parametrize(
     ("work", "message"),
-    [(functools.partial(symmetry.group, "p6"), "no symmetry group"), (functools.partial(os._exit, 9), "unexpectedly")],
+    [(functools.partial(symmetry.group, "p5"), "no symmetry group"), (functools.partial(os._exit, 9), "unexpectedly")],
 )
 def test_a_refusal_or_a_death_stops_the_other_workers(work, message, tmp_path, monkeypatch):
     monkeypatch.setattr(dispatch, "count", lambda: 2)

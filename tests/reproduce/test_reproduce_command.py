@@ -184,7 +184,7 @@ def test_a_folder_in_use_is_left_alone(cli, arguments, out):
         (["--rows=table9"], "no config 'table9'"),
         (["--row=baseline spe.flips"], "Can't read the row"),
         (["--row=baseline spe.flip=h"], "did you mean config.spe.flips"),
-        (["--row=baseline mirror=p6"], "no symmetry group"),
+        (["--row=baseline mirror=p5"], "no symmetry group"),
         (["--row=baseline model.size=64"], "could not be compared"),
         (["--row=flat: quickstart model.inks=4"], "only one draws inks"),
         (["--row=quickstart: baseline"], "Two different rows"),
