@@ -25,7 +25,7 @@ def train(run, base, steps, **fields):
 
 def score_with(monkeypatch, fid_of):
     class Scripted(loop.Evaluator):
-        def __init__(self, *_):
+        def __init__(self, *_, **__):
             pass
 
         def score(self, model):

@@ -1,6 +1,5 @@
 """Tiles as ink fields: fitted to pictures, drawn by a model, and carried in files."""
 
-import base64
 import io
 import struct
 import zlib
@@ -12,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sp_batik_jax import images, symmetry
+from sp_batik_jax import images, sampling, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat
 from sp_batik_jax.patterns import (
@@ -163,14 +162,15 @@ def test_an_ink_models_files_are_remade(cli, model):
         cli("generate", "run", "--pixels=0", "--out=none")
 
 
-def test_the_studio_previews_an_ink_tile_in_its_own_inks(model):
-    client = app.create(Shelf(model, Path("kept"))).test_client()
-    chosen = client.post("/api/seeds", json={"first": 0}).json["tiles"][1]["id"]
-    preview = client.post("/api/preview", json={"id": chosen}).json
-    shown = Image.open(io.BytesIO(base64.b64decode(preview["image"].split(",")[1])))
-    assert sorted(preview["inks"]) == sorted(f"#{bytes(ink).hex()}" for _, ink in shown.getcolors())
-    client.post("/api/favourites", json={"id": chosen, "keep": True})
-    assert tiles.read(next(Path("kept").iterdir())).fields
+def test_the_studio_previews_an_ink_tile_in_its_own_inks(tmp_path):
+    client = app.create(Shelf(sampling.load("starter"), tmp_path)).test_client()
+    shown = client.post("/api/show", json={"tile": "@1"}).json
+    preview = client.post("/api/view/cloth?left=0&top=0&width=10&height=10&pixels=600", json=shown["work"]).data
+    commonest = sorted(Image.open(io.BytesIO(preview)).getcolors(600**2), reverse=True)  # the rest soften edges
+    inks = shown["chosen"]["inks"]
+    assert len(inks) > 1 and sorted(inks) == sorted(f"#{bytes(ink).hex()}" for _, ink in commonest[: len(inks)])
+    client.post("/api/keep", json=shown["work"])
+    assert tiles.read(next(tmp_path.glob("*.png"))).fields
 
 
 def rewritten(path, pixels, chunk):

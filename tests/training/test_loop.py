@@ -97,7 +97,9 @@ def test_an_empty_metrics_file_of_format_1_does_no_harm(copy, tiny_config):
 
 def test_streaming_feeds_the_batch_that_the_step_would_draw(tiny_config, monkeypatch):
     def echo(_, before, tiles, __):
-        return before._replace(step=before.step + 1), step.Outcome({"pixel": tiles[2, 3, 4, 0] / 1}, {}, {}, {})
+        return before._replace(step=before.step + 1), step.Outcome(
+            {"pixel": tiles[2, 3, 4, 0] / 1}, {}, *[before.ema] * 2
+        )
 
     monkeypatch.setattr(step, "update", echo)
     tiles = np.arange(50, dtype=np.uint8)[:, None, None, None] + np.zeros((32, 32, 3), np.uint8)
