@@ -4,7 +4,9 @@ Commands import the rest of the package inside `run`, so that `--help` loads nei
 """
 
 import argparse
+import atexit
 import errno
+import gc
 import importlib
 import logging
 import os
@@ -90,8 +92,15 @@ def _silence_orbax() -> None:
     sys.unraisablehook = lambda lost: None if str(lost.exc_value) == "Event loop is closed" else report(lost)
 
 
+def _skip_last_collection() -> None:
+    """Python would spend half a second freeing JAX's objects as it exits. Torch's complain if they are left."""
+    if "torch" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     _silence_orbax()
+    atexit.register(_skip_last_collection)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are cleared away
     try:
         _dispatch([*map(_expanded, sys.argv[1:] if arguments is None else arguments)])

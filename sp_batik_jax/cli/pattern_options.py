@@ -157,7 +157,7 @@ def report_unprinted(piece: Any) -> None:
 def warn_of_seams(piece: Any) -> None:
     from sp_batik_jax.patterns import layouts
 
-    if warning := layouts.seam_warning(piece.tile.pixels, piece.settings.layout, piece.tile.cell):
+    if warning := piece.tile.seam_warning(piece.settings.layout):
         print(f"warning: {warning}", file=sys.stderr)
     if piece.border and layouts.seams(piece.border.pixels, layouts.BORDER):
         print("warning: The border shows seams, since its tile's left and right edges don't match.", file=sys.stderr)

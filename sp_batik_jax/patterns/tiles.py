@@ -71,6 +71,11 @@ class Tile:
             return self.flat.pixels(shape, layouts.cells(layout))
         return resampling.smooth(self.pixels, layout, shape, self.cell)
 
+    def seam_warning(self, layout: str) -> str:
+        """An ink model's own fields wrap round, whatever line happens to lie along the tile's edge."""
+        wraps = self.fields and self.design and all(step["do"] != "reduce" for step in self.recipe.steps)
+        return "" if wraps and layout == "block" else layouts.seam_warning(self.pixels, layout, self.cell)
+
     def png(self) -> bytes:
         stamped = dataclasses.replace(self.recipe, pixels=digest(self.pixels))
         chunks = {field_file.CHUNK: field_file.encode(self.fields)} if self.fields else {}

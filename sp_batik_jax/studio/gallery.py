@@ -60,12 +60,13 @@ def _cards(shelf: Shelf, work: Work) -> list[dict[str, Any]]:
 
 @functools.lru_cache(maxsize=8)
 def _seamed(tile: Tile) -> list[str]:
-    return [layout for layout in layouts.suited(tile.cell) if layouts.seams(tile.pixels, layout)]
+    suspect = (layout for layout in layouts.suited(tile.cell) if layouts.seams(tile.pixels, layout))
+    return [layout for layout in suspect if layout != "block" or tile.seam_warning(layout)]
 
 
 @functools.lru_cache(maxsize=8)
 def _warning(tile: Tile, layout: str) -> str:
-    return layouts.seam_warning(tile.pixels, layout, tile.cell)
+    return tile.seam_warning(layout)
 
 
 def _chosen(shelf: Shelf, work: Work) -> dict[str, Any]:

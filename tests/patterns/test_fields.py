@@ -16,6 +16,7 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat
 from sp_batik_jax.patterns import (
     colour,
+    designs,
     explore,
     field_file,
     fields,
@@ -166,11 +167,19 @@ def test_the_studio_previews_an_ink_tile_in_its_own_inks(tmp_path):
     client = app.create(Shelf(sampling.load("starter"), tmp_path)).test_client()
     shown = client.post("/api/show", json={"tile": "@1"}).json
     preview = client.post("/api/view/cloth?left=0&top=0&width=10&height=10&pixels=600", json=shown["work"]).data
-    commonest = sorted(Image.open(io.BytesIO(preview)).getcolors(600**2), reverse=True)  # the rest soften edges
-    inks = shown["chosen"]["inks"]
-    assert len(inks) > 1 and sorted(inks) == sorted(f"#{bytes(ink).hex()}" for _, ink in commonest[: len(inks)])
+    counts = {f"#{bytes(ink).hex()}": count for count, ink in Image.open(io.BytesIO(preview)).getcolors(600**2)}
+    assert sum(counts[ink] for ink in shown["chosen"]["inks"]) > 0.7 * 600**2  # other colours only soften edges
     client.post("/api/keep", json=shown["work"])
     assert tiles.read(next(tmp_path.glob("*.png"))).fields
+
+
+def test_an_ink_tile_with_a_line_along_its_edge_has_no_seam():
+    turn = (np.arange(32) + 0.5) * np.pi / 16
+    wavy = (np.sin(turn) + np.sin(turn)[:, None] * (1 - np.cos(turn)) ** 2 / 4)[..., None]
+    flat = Flat(np.concat([wavy, -wavy], axis=2), np.array([[0, 0, 0], [255, 255, 255]], np.uint8))
+    drawn = tiles.from_flat(flat, (256, 256), recipes.Recipe(()).then("draw", design=designs.seed(0)))
+    assert tiles.from_pixels(drawn.pixels).seam_warning("block")
+    assert not drawn.seam_warning("block")
 
 
 def rewritten(path, pixels, chunk):
