@@ -35,8 +35,10 @@ _WANTED = {bool: "true or false", int: "a whole number", float: "a number", str:
 _INCIDENTAL = {
     *("data.source", "data.synthetic_count", "data.device_limit_mb", "pretrained_dir", "eval.metrics", "eval.patience"),
     *("train.steps", "train.log_every", "train.checkpoint_every", "train.keep_checkpoints", "train.snapshot_every"),
-    *("train.deterministic", "train.precision"),
+    *("train.deterministic", "train.precision", "train.give_up_after"),
 }
+# Settings that an earlier release lacked, with the values that say how it trained.
+AS_BEFORE = {"spe.floor": 0.0}
 
 
 def defaults(form: str = "") -> ConfigDict:
@@ -68,6 +70,7 @@ def defaults(form: str = "") -> ConfigDict:
         "spe": {
             "flips": "",
             "weight": 10.0,
+            "floor": 0.7,
             "similarity": "l2",
             "reduction": "mean",
             "output": "big",
@@ -91,6 +94,7 @@ def defaults(form: str = "") -> ConfigDict:
             "checkpoint_every": 1000,
             "keep_checkpoints": 2,
             "snapshot_every": 10_000,
+            "give_up_after": 3000,
         },
         "eval": {
             "metrics": ("fid", "precision", "recall", "density", "coverage"),
@@ -140,6 +144,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "attention.heads": (1, 256),
     "attention.key_ratio": (1 / 64, 8),
     "attention.value_ratio": (1 / 64, 8),
+    "spe.floor": (0, 1),
     "discriminator.feature_width": (1 / 64, 4),
     "train.steps": (1, 10**9),
     "train.batch_size": (2, 4096),
@@ -176,6 +181,11 @@ def complete(fields: ConfigDict | Mapping[str, Any]) -> ConfigDict:
             node = node.setdefault(group, {})
         node[field] = _tidied(name, value, known.get(name, value))
     return ConfigDict(tree).lock()
+
+
+def stored(fields: Mapping[str, Any]) -> ConfigDict:
+    """The config that something was trained with, from the fields that were recorded then."""
+    return complete(AS_BEFORE | flatten(fields))
 
 
 def _tidied(name: str, value: Any, default: Any) -> Any:

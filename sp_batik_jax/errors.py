@@ -6,7 +6,7 @@ class UserError(Exception):
 
 
 class Diverged(UserError):
-    """Training met a non-finite number."""
+    """Training met a non-finite number, or its samples stayed flat or collapsed."""
 
 
 def require_range(what: str, value: float | int, low: int, high: int) -> None:

@@ -4,6 +4,7 @@ import json
 import platform
 import shutil
 import sys
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from importlib import metadata
@@ -16,7 +17,7 @@ from sp_batik_jax import config as configs
 from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 
-FORMAT = 2
+FORMAT = 3
 UNFINISHED = ".orbax-checkpoint-tmp"  # ends the name of a checkpoint that is being written or deleted
 _LOCK = ".lock"
 _PACKAGES = ("sp-batik-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "pyvips")
@@ -46,7 +47,17 @@ class Run:
         return record
 
     def config(self) -> ConfigDict:
-        return configs.complete(self.record()["config"])
+        return configs.stored(self.record()["config"])
+
+    def _predates(self) -> list[str]:
+        """The settings that the release which began this run did not have."""
+        record = self.record() if self.has_trained() else {"predates": []}
+        return record.get("predates", [*configs.AS_BEFORE])
+
+    def resumed_with(self, config: ConfigDict) -> ConfigDict:
+        """The config, less any default that came after this run began, so that its first command still resumes it."""
+        unasked = (name for name in self._predates() if config[name] == configs.defaults()[name])
+        return configs.override(config, {name: configs.AS_BEFORE[name] for name in unasked})
 
     def has_trained(self) -> bool:
         return bool(self.steps() or self.checkpoint_steps())
@@ -66,6 +77,11 @@ class Run:
             for leftover in self.checkpoints.glob(f"*{UNFINISHED}*"):
                 shutil.rmtree(leftover)
             yield
+
+    def set_aside(self, path: Path, kind: str, step: int) -> None:
+        """Moves a damaged checkpoint or generator out of the way, and says so."""
+        aside = path.rename(self.path / f"damaged-{kind}-{step}-{uuid.uuid4().hex[:6]}")
+        print(f"{kind.capitalize()} {step} is damaged and was moved to {aside}.", file=sys.stderr)
 
     def require_same(self, config: ConfigDict, parts: Sequence[str] = ()) -> None:
         """Refuses to go on with other settings, or with other parts of the user's own."""
@@ -120,7 +136,8 @@ class Run:
         versions = {name: installed[name].version for name in _PACKAGES if name in installed}
         sitting = {"device": device, "versions": {"python": platform.python_version(), **versions}}
         sittings += [] if sitting in sittings[-1:] else [sitting]
-        record = {"format": FORMAT, "config": config.to_dict(), "parts": parts, "data": data, "sittings": sittings}
+        record = {"format": FORMAT, "config": config.to_dict(), "predates": self._predates(), "parts": parts}
+        record |= {"data": data, "sittings": sittings}
         files.write(self._record, json.dumps(record, indent=2) + "\n")
 
     def scores(self) -> dict[int, dict[str, Any]]:

@@ -22,7 +22,7 @@ from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import Picture
 from sp_batik_jax.symmetry import Group, typical
-from sp_batik_jax.symmetry.cell import KEY, SQUARE, Cell
+from sp_batik_jax.symmetry.cell import SQUARE, Cell
 from sp_batik_jax.symmetry.typical import Typical
 
 Stack = UInt8[np.ndarray, "count size size 3"]
@@ -78,7 +78,7 @@ def _synthetic_tiles(collection: str, count: int, size: int) -> Iterator[Picture
 def _synthetic_file(collection: str, index: int) -> bytes:
     phases, cell = _phases(collection), synthetic.COLLECTIONS[collection].cell
     tile = phases[index % len(phases)](synthetic.tile(index // len(phases), 256, collection=collection))
-    return images.encode_png(tile, {} if cell == SQUARE else {KEY: cell.text()})
+    return images.encode_png(tile, cell.png_text())
 
 
 @contextlib.contextmanager

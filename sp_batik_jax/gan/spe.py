@@ -32,9 +32,13 @@ class Spe(struct.PyTreeNode):
     def turn(self, random: Random) -> Array:
         return random.choice("spe", len(self.sets)) if self.at_random else jnp.asarray(random.step % len(self.sets))
 
+    def outputs(self, big: Tiles, small: Tiles) -> list[Tiles]:
+        """Those that SPE sees."""
+        return {"big": [big], "small": [small], "both": [big, small]}[self.output]
+
     def __call__(self, big: Tiles, small: Tiles, random: Random) -> Scalar:
         """Before its weight."""
-        outputs = {"big": [big], "small": [small], "both": [big, small]}[self.output]
+        outputs = self.outputs(big, small)
         # A branch would make a GPU wait for the host; the sets are cheap enough to compute them all.
         by_set = jnp.array([[spe(tiles, flips, self.similarity) for tiles in outputs] for flips in self.sets])
         return by_set.sum(1)[self.turn(random)]

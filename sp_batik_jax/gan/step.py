@@ -8,6 +8,7 @@ import optax
 from jaxtyping import Array, UInt8
 
 from sp_batik_jax.gan import augment, losses, spectral
+from sp_batik_jax.gan.floor import shortfall
 from sp_batik_jax.gan.generator import small_size
 from sp_batik_jax.gan.losses import Images, Logits, Scalar, Verdict
 from sp_batik_jax.gan.randomness import Random
@@ -31,6 +32,8 @@ class Outcome(NamedTuple):
     verdicts: dict[str, Verdict]
     g_gradients: Tree
     d_gradients: Tree
+    real: Images  # before DiffAug
+    fake: Images
 
 
 def _batch(gan: Gan, raw: Images, big: Array, small: Array) -> Batch:
@@ -74,7 +77,7 @@ def d_loss(gan: Gan, weights: Tree, real: Batch, fake: Batch, random: Random) ->
 
 
 def g_loss(gan: Gan, weights: Tree, real: Batch, fake: Batch, random: Random) -> tuple[Scalar, Losses]:
-    """−mean D(fake) + λ·SPE, with SPE on G's own output. `weights` are D's."""
+    """−mean D(fake) + λ·SPE, with SPE on G's own output. `weights` are D's. The floor is ours, not the paper's."""
     adversarial = (critic.g_loss(weights[name], fake.views[name]) for name, critic in gan.critics.items())
     terms = {"adversarial": sum(adversarial, jnp.zeros(()))}
     terms |= {name: term(_scene(gan, weights, real, fake, random)) for name, term in gan.g_terms.items()}
@@ -82,6 +85,10 @@ def g_loss(gan: Gan, weights: Tree, real: Batch, fake: Batch, random: Random) ->
     if gan.spe:
         terms["spe"] = gan.spe(gan.generator.unfold(fake.raw.big), gan.generator.unfold(fake.raw.small), random)
         total += gan.spe.weight * terms["spe"]
+    if gan.spe and gan.floor:
+        pairs = zip(gan.spe.outputs(*fake.raw), gan.spe.outputs(*real.raw), strict=True)
+        terms["floor"] = sum((shortfall(*pair, gan.floor, gan.spe.similarity) for pair in pairs), jnp.zeros(()))
+        total += gan.spe.weight * terms["floor"]
     return total, terms | {"g": total}
 
 
@@ -109,5 +116,5 @@ def update(gan: Gan, state: State, tiles: Tiles, random: Random) -> tuple[State,
 
     decay = jnp.minimum(gan.ema_decay, (1 + state.step) / (10 + state.step)) if gan.ema_warmup else gan.ema_decay
     ema = optax.incremental_update(g.params, state.ema, 1 - decay)
-    outcome = Outcome(d_losses | g_losses, verdicts, g_gradients, d_gradients)
+    outcome = Outcome(d_losses | g_losses, verdicts, g_gradients, d_gradients, real.raw, fake.raw)
     return State(state.step + 1, state.seed, g, d, ema), outcome

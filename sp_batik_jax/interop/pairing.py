@@ -28,7 +28,7 @@ from sp_batik_jax.training import parts
 
 Readings = dict[tuple[str, str], np.ndarray]  # by section and name, such as ("gradient", "G up_8")
 Entries = Mapping[str, Any]  # arrays or tensors under the names of a state dict
-_G_LOSSES = ("adversarial", "spe", "g")
+_G_LOSSES = ("adversarial", "spe", "floor", "g")
 
 
 class _WideRandom(Random):

@@ -1,17 +1,20 @@
-"""The paper's claims, each put as comparisons between rows that differ only in SPE."""
+"""The paper's claims, each put as comparisons between rows that differ only in SPE and attention."""
 
+import itertools
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from sp_batik_jax import symmetry
 from sp_batik_jax.reproduce.results import Finished, Results
-
-Pair = tuple[Results, Results]
 
 
 class Measure(NamedTuple):
-    """`of(run, rival)` is a run's figure, given the run with the same seed that it is compared with."""
+    """`of(run, rival)` is a run's figure, given the run with the same seed that it is compared with.
+
+    It is NaN if the run was not measured in that way.
+    """
 
     label: str
     digits: int
@@ -20,13 +23,62 @@ class Measure(NamedTuple):
 
 
 def _steps_to_reach(run: Finished, rival: Finished) -> float:
+    if len(run.history) < 2:  # one score is no curve
+        return math.nan
     target = min(line["fid"] for line in rival.history)
     return next((float(line["step"]) for line in run.history if line["fid"] <= target), math.inf)
 
 
+def _share(name: str) -> Measure:
+    return Measure(name, 3, lambda run, _: run.scores.get(name, math.nan), higher_is_better=True)
+
+
 FID = Measure("FID", 2, lambda run, _: run.scores["fid"])
-RECALL = Measure("recall", 3, lambda run, _: run.scores["recall"], higher_is_better=True)
+PRECISION, DENSITY, RECALL, COVERAGE = map(_share, ("precision", "density", "recall", "coverage"))
 STEPS = Measure("steps to reach the rival's best checkpoint FID", 0, _steps_to_reach)
+
+
+class Model(NamedTuple):
+    """What the paper varies. Each is empty when it is off."""
+
+    flips: str
+    attention: str = ""
+    levels: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, row: Results) -> "Model":
+        kind = row.settings["attention.kind"]
+        return cls(row.flips) if kind == "none" else cls(row.flips, kind, row.settings["attention.levels"])
+
+    @property
+    def has_one_set(self) -> bool:
+        return len(symmetry.parse_sets(self.flips)) == 1
+
+    def adds_spe_to(self, other: "Model") -> bool:
+        return bool(self.flips) and other == self._replace(flips="")
+
+
+BASELINE, HV, HVNP, ALTERNATING = map(Model, ("", "hv", "hvnp", "[hv,np]"))
+BEST = Model("hv", "efficient", (32,))
+# Each claim's measures, and whether it says that the first model beats the second in them.
+CLAIMS: dict[str, tuple[Sequence[Measure], Callable[[Model, Model], bool]]] = {
+    "Efficient attention at 32×32 with SPE is best": ([FID], lambda a, b: a == BEST != b),
+    "SPE with one set of flips lowers FID": ([FID], lambda a, b: b == BASELINE and a.adds_spe_to(b) and a.has_one_set),
+    "Sets that take turns, [hv,np], do not beat the baseline": ([FID], lambda a, b: (a, b) == (BASELINE, ALTERNATING)),
+    "SPE raises recall": ([RECALL], lambda a, b: b == BASELINE and a.adds_spe_to(b)),
+    "SPE over hv costs fidelity": ([PRECISION, DENSITY], lambda a, b: (a, b) == (BASELINE, HV)),
+    "SPE over hvnp beats the baseline on every metric": (
+        [FID, PRECISION, DENSITY, RECALL, COVERAGE],
+        lambda a, b: (a, b) == (HVNP, BASELINE),
+    ),
+    "Of the sets of flips, hv does best": (
+        [FID],
+        lambda a, b: a == HV and b.flips not in ("", "hv") and not b.attention,
+    ),
+    "SPE speeds training": ([STEPS], lambda a, b: b == BASELINE and a.adds_spe_to(b) and a.has_one_set),
+    "SPE helps every attention model": ([FID], lambda a, b: bool(a.attention) and a.adds_spe_to(b)),
+    "SAN hurts": ([FID], lambda a, b: b.attention == "san" and bool(b.flips) and a == Model(b.flips)),
+}
 
 
 class Comparison(NamedTuple):
@@ -58,40 +110,26 @@ class Comparison(NamedTuple):
 def _compare(measure: Measure, row: Results, rival: Results) -> Comparison:
     rivals = {run.seed: run for run in rival.runs}
     both = [(run, rivals[run.seed]) for run in row.runs if run.seed in rivals]
-    by_seed = {ours.seed: (measure.of(ours, theirs), measure.of(theirs, theirs)) for ours, theirs in both}
-    return Comparison(row.name, rival.name, measure, by_seed)
+    figures = {ours.seed: (measure.of(ours, theirs), measure.of(theirs, theirs)) for ours, theirs in both}
+    return Comparison(row.name, rival.name, measure, {seed: x for seed, x in figures.items() if not math.isnan(sum(x))})
 
 
-def _pairs(rows: Sequence[Results]) -> tuple[list[Pair], list[Pair], list[Pair]]:
-    """SPE against none without attention, the same with attention, and hv against each other set of flips."""
-    plain: list[Pair] = []
-    attending: list[Pair] = []
-    flips: list[Pair] = []
-    for row in (row for row in rows if row.flips):
-        for rival in rows:
-            if not rival.flips and row.apart_from("spe.") == rival.apart_from("spe."):
-                (plain if row.settings["attention.kind"] == "none" else attending).append((row, rival))
-            elif row.flips == "hv" != rival.flips and row.apart_from("spe.flips") == rival.apart_from("spe.flips"):
-                flips.append((row, rival))
-    return plain, attending, flips
+def _is_fair(row: Results, rival: Results) -> bool:
+    """Whether they agree in all but their `Model`. The settings of a part that either lacks don't count."""
+    ours, theirs = Model.of(row), Model.of(rival)
+    varied = ["spe.flips" if ours.flips and theirs.flips else "spe."]
+    varied += ["attention.levels" if ours.attention == theirs.attention != "" else "attention."]
+    return row.apart_from(*varied) == rival.apart_from(*varied)
 
 
 def comparisons(rows: Sequence[Results]) -> dict[str, list[Comparison]]:
     """The comparisons behind each claim that these rows can test."""
-    trained = [row for row in rows if row.runs and not row.mirror]
-    plain, attending, flips = _pairs(trained)
-    has_recall = all("recall" in run.scores for row in trained for run in row.runs)
-    claims = {
-        "SPE lowers FID": (FID, plain),
-        "SPE raises recall": (RECALL, plain if has_recall else []),
-        "Of the sets of flips, hv does best": (FID, flips),
-        "SPE speeds training": (STEPS, plain),
-        "SPE helps every attention model": (FID, attending),
-    }
-    found = {
-        claim: [each for pair in pairs if (each := _compare(measure, *pair)).by_seed]
-        for claim, (measure, pairs) in claims.items()
-    }
+    trained = [row for row in rows if row.runs and row.settings and not row.mirror]
+    pairs = [pair for pair in itertools.permutations(trained, 2) if _is_fair(*pair)]
+    found = {}
+    for claim, (measures, applies) in CLAIMS.items():
+        named = [pair for pair in pairs if applies(*map(Model.of, pair))]
+        found[claim] = [each for pair in named for measure in measures if (each := _compare(measure, *pair)).by_seed]
     return {claim: each for claim, each in found.items() if each}
 
 

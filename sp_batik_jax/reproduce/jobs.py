@@ -11,7 +11,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import files, images, sampling
+from sp_batik_jax import files, images, sampling, symmetry
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged
 from sp_batik_jax.gan import state
@@ -37,17 +37,13 @@ class Final(NamedTuple):
         return configs.validate(configs.override(config, fields)).eval
 
 
-@functools.lru_cache(1)
-def _loaded(source: str, size: int, synthetic_count: int) -> sources.Dataset:
-    return sources.load(source, size, synthetic_count)
-
-
-def dataset(config: ConfigDict) -> sources.Dataset:
-    """Read once for all the runs, until `forget`."""
-    return _loaded(config.data.source, configs.drawn_size(config), config.data.synthetic_count)
-
-
+_loaded = functools.lru_cache(2)(sources.load)
 forget = _loaded.cache_clear
+
+
+def dataset(config: ConfigDict, group: symmetry.Group = symmetry.GROUPS["p1"]) -> sources.Dataset:
+    """Kept for the next runs, until `forget`. Its cell suits the group."""
+    return _loaded(config.data.source, configs.drawn_size(config), config.data.synthetic_count, group)
 
 
 def time_training(config: ConfigDict, at_least: float) -> dict[str, float]:
@@ -92,9 +88,10 @@ def _score(evaluator: evaluation.Evaluator, folder: Folder, mirror: str) -> None
     assert nearest
     shown = SHEET_TILES if model.size >= SHEET_TILE_PX else 2 * SHEET_TILES
     tiles = np.concat(list(drawn.draw(range(min(shown, evaluator.count)))))
-    sheet = images.sheet([images.resize(tile, min(model.size, SHEET_TILE_PX)) for tile in tiles], shown // 2)
+    views = (images.on_page(tile, drawn.cell) for tile in tiles)
+    sheet = images.sheet([images.resize(view, min(model.size, SHEET_TILE_PX)) for view in views], shown // 2)
     files.write(folder.final("samples.png", mirror), images.encode_png(sheet))
-    pairs = copies.sheet(drawn, evaluator.reals, nearest, COPY_PAIRS)
+    pairs = copies.sheet(drawn, evaluator.reals, nearest, COPY_PAIRS, evaluator.cell)
     files.write(folder.final("copies.png", mirror), images.encode_png(pairs))
     results.write_record(folder.final("scores.json", mirror), {"scores": {"step": model.step} | scores})
 
@@ -130,7 +127,7 @@ class Job(NamedTuple):
             held_out = (
                 sources.load(str(self.held_out), configs.drawn_size(self.config)).images if self.held_out else None
             )
-            reals = dataset(self.config).images
-            evaluator = evaluation.Evaluator(reals, self.final, self.config.pretrained_dir, held_out)
+            reals = dataset(self.config, configs.enforced_group(self.config))
+            evaluator = evaluation.Evaluator(reals.images, self.final, self.config.pretrained_dir, held_out, reals.cell)
             for mirror in mirrors:
                 _score(evaluator, self.folder, mirror)

@@ -7,8 +7,8 @@ from ml_collections import ConfigDict
 from sp_batik_jax import config as configs
 from sp_batik_jax.reproduce import rows
 
-_COLUMNS = ("fid", "precision", "density", "recall", "coverage")
-_SCORES = {
+COLUMNS = ("fid", "precision", "density", "recall", "coverage")
+SCORES = {
     "baseline": (110.106, 0.821, 0.863, 0.047, 0.557),
     "spe_hv": (97.852, 0.762, 0.696, 0.094, 0.490),
     "spe_np": (103.782, 0.838, 0.866, 0.068, 0.564),
@@ -37,7 +37,7 @@ def _essence(config: ConfigDict) -> dict[str, Any]:
 def scores(config: ConfigDict) -> dict[str, float]:
     """The paper's scores for a run of this config: none, unless its model, data and steps are all the paper's."""
     if config.data.source == configs.defaults().data.source:
-        for text, values in _SCORES.items():
+        for text, values in SCORES.items():
             if _essence(rows.parse(text, {}).config) == _essence(config):
-                return dict(zip(_COLUMNS, values, strict=False))
+                return dict(zip(COLUMNS, values, strict=False))
     return {}

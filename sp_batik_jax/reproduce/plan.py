@@ -71,8 +71,8 @@ def outline(rows: Sequence[Row], seeds: Sequence[int], budget: Budget) -> str:
 
 
 def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
-    # Read as a config, so that a field added since the plan was made has its default.
-    config = configs.complete({name.removeprefix("config."): stored[name] for name in stored if "config." in name})
+    # Read as a config, so that a field added since the plan was made has a value.
+    config = configs.stored({name.removeprefix("config."): stored[name] for name in stored if "config." in name})
     was = (stored | _fields(config, *_SCHEDULE)).get
     return [f"{name} {was(name)!r} (now {value!r})" for name, value in wanted.items() if was(name) != value]
 
@@ -80,7 +80,7 @@ def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
 def require_planned(folder: results.Folder, config: ConfigDict, budget: Budget, fingerprint: str) -> None:
     """A finished run may have been copied in from another --out, which plan.json knows nothing of."""
     if record := results.read_record(folder.record):
-        trained = configs.complete(record["run"]["config"])
+        trained = configs.stored(record["run"]["config"])
         found = settings(trained, budget, record["run"]["data"]["fingerprint"], 0.0) | {"seed": trained.seed}
         wanted = settings(config, budget, fingerprint, 0.0) | {"seed": config.seed}
         if differences := _differences(found, wanted):

@@ -80,8 +80,8 @@ class Results(NamedTuple):
         """What SPE enforces: "" when it is off."""
         return self.settings["spe.flips"] if self.settings.get("spe.weight") else ""
 
-    def apart_from(self, prefix: str) -> tuple[tuple[str, Any], ...]:
-        return tuple(item for item in self.settings.items() if not item[0].startswith(prefix))
+    def apart_from(self, *prefixes: str) -> tuple[tuple[str, Any], ...]:
+        return tuple(item for item in self.settings.items() if not item[0].startswith(prefixes))
 
     @property
     def best(self) -> Finished | None:

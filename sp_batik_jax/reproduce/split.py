@@ -59,6 +59,6 @@ def write(dataset: Dataset, held: np.ndarray, destinations: Sequence[Path]) -> N
         stem = re.sub(r"[^\w-]", "_", Path(dataset.names[index]).stem, flags=re.ASCII)[:80]
         path = destinations[int(held[index])] / f"{index:06}-{stem}.png"
         if not path.exists():
-            files.write(path, images.encode_png(np.asarray(dataset.images[index])))
+            files.write(path, images.encode_png(np.asarray(dataset.images[index]), dataset.cell.png_text()))
 
     list(listing.in_parallel(save, range(len(held)), "Splitting"))

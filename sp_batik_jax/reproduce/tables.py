@@ -63,7 +63,7 @@ def _race(rows: Sequence[Results]) -> Iterator[str]:
 def _troubles(row: Results) -> Iterator[str]:
     for run in row.runs:
         if run.diverged:
-            yield f"`{row.name}` diverged with seed {run.seed}; its best checkpoint before that is counted."
+            yield f"`{row.name}` diverged or collapsed with seed {run.seed}; its best checkpoint is counted."
     for seed in row.lost:
         yield f"`{row.name}` diverged with seed {seed} before its first score, and that run is not counted."
 
@@ -91,7 +91,7 @@ def _claim_cells(comparison: claims.Comparison) -> Iterator[str]:
     def against(figures: tuple[float, float]) -> str:
         return " against ".join(f"{x:,.{comparison.measure.digits}f}" if math.isfinite(x) else "never" for x in figures)
 
-    yield from (f"`{comparison.row}`", f"`{comparison.rival}`", against(comparison.means))
+    yield from (f"`{comparison.row}`", f"`{comparison.rival}`", comparison.measure.label, against(comparison.means))
     yield "; ".join(f"{seed}: {against(figures)}" for seed, figures in comparison.by_seed.items())
     yield from ("yes" if answer else "no" for answer in (comparison.held, comparison.unanimous))
 
@@ -102,7 +102,7 @@ def _claims(rows: Sequence[Results]) -> Iterator[str]:
         yield "A comparison holds if the row beats its rival in the mean over the seeds. A tie does not count."
     for claim, each in found.items():
         yield f"**{claim}: {claims.verdict(each)}.**"
-        header = ["row", "rival", f"mean {each[0].measure.label}", "by seed", "held", "seeds agree"]
+        header = ["row", "rival", "measure", "mean", "by seed", "held", "seeds agree"]
         yield _markdown_table(header, ([*_claim_cells(comparison)] for comparison in each))
 
 

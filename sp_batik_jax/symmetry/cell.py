@@ -74,6 +74,10 @@ class Cell(NamedTuple):
     def text(self) -> str:
         return json.dumps({"format": FORMAT, **self._asdict()})
 
+    def png_text(self) -> dict[str, str]:
+        """What a square PNG must carry to have this cell."""
+        return {} if self == SQUARE else {KEY: self.text()}
+
     @classmethod
     def parse(cls, text: str) -> "Cell":
         """Raises ValueError for anything but a cell in a format that we know."""

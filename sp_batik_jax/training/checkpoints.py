@@ -2,10 +2,11 @@
 
 import errno
 import json
+import os
 import re
-import sys
-import uuid
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.runs import Run
 
 Arrays = dict[str, np.ndarray]
+_MANIFEST = "manifest.ocdbt"
 # TensorStore raises ValueError for everything, with a status first. These mean that the stored bytes are wrong.
 _DAMAGE = re.compile("DATA_LOSS|NOT_FOUND|OUT_OF_RANGE|FAILED_PRECONDITION")
 
@@ -64,10 +66,23 @@ def _as_os_error(error: BaseException, doing: str) -> BaseException:
     return OSError(errno.EIO, f"{str(error).split(' [')[0]} while {doing}")
 
 
+def _join(folder: Path) -> None:
+    """Orbax finds what it wrote with a glob, so under a path like `Batik [2027]` it never puts that in its place.
+
+    One process wrote it all, so its database is the whole checkpoint, and only has to move up.
+    """
+    written = folder / "ocdbt.process_0"
+    if (written / _MANIFEST).exists() and not (folder / _MANIFEST).exists():
+        for file in [*written.glob("d/*"), written / _MANIFEST]:
+            os.renames(file, folder / file.relative_to(written))
+
+
 def read(run: Run, step: int) -> Arrays:
+    folder = (run.checkpoints / str(step) / "default").resolve()
     try:
+        _join(folder)
         with ocp.StandardCheckpointer() as checkpointer:
-            return checkpointer.restore((run.checkpoints / str(step) / "default").resolve())
+            return checkpointer.restore(folder)
     except Exception as error:
         cause = _root_cause(error)
         if isinstance(cause, FileNotFoundError | json.JSONDecodeError | UnicodeError) or _DAMAGE.match(str(cause)):
@@ -84,9 +99,7 @@ def read_latest(run: Run) -> Arrays | None:
         except Damaged:
             continue
         for damaged in steps[steps.index(step) + 1 :]:
-            aside = run.path / f"damaged-checkpoint-{damaged}-{uuid.uuid4().hex[:6]}"
-            (run.checkpoints / str(damaged)).rename(aside)
-            print(f"Checkpoint {damaged} is damaged and was moved to {aside}.", file=sys.stderr)
+            run.set_aside(run.checkpoints / str(damaged), "checkpoint", damaged)
         return arrays
     if run.has_trained():
         raise UserError(
@@ -97,21 +110,34 @@ def read_latest(run: Run) -> Arrays | None:
 
 
 class Writing:
-    """One checkpoint that Orbax writes in the background. It calls `last` just before the checkpoint appears."""
+    """One checkpoint, written and then read back in the background. It calls `last` just before it appears."""
 
     def __init__(self, run: Run, step: int, arrays: Arrays, last: Callable[[], None] | None = None) -> None:
-        self._step, self._folder = step, (run.checkpoints / str(step)).resolve()
         options = ocp.options.AsyncOptions(timeout_secs=24 * 3600, post_finalization_callback=last)
-        self._checkpointer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=options)
-        self._checkpointer.save(self._folder, ocp.args.Composite(default=ocp.args.StandardSave(arrays)))
+        checkpointer = ocp.AsyncCheckpointer(ocp.CompositeCheckpointHandler(), async_options=options)
+        folder = (run.checkpoints / str(step)).resolve()
+        checkpointer.save(folder, ocp.args.Composite(default=ocp.args.StandardSave(arrays)))
+
+        def finish() -> None:
+            try:
+                checkpointer.close()
+            except Exception as error:
+                raise _as_os_error(_root_cause(error), f"writing checkpoint {step}") from None
+            try:
+                read(run, step)
+            except Damaged as error:
+                raise UserError(
+                    f"Checkpoint {step} of {run.path} can't be read back, so nothing older was deleted; move the run "
+                    "to another disk or folder, and resume it there."
+                ) from error
+
+        background = ThreadPoolExecutor(1)
+        self._done = background.submit(finish)
+        background.shutdown(wait=False)
 
     def finished(self, block: bool = True) -> bool:
-        """Raises whatever the write raised."""
-        try:
-            if block or self._folder.exists():
-                self._checkpointer.close()
-                return True
-            self._checkpointer.check_for_errors()
-        except Exception as error:
-            raise _as_os_error(_root_cause(error), f"writing checkpoint {self._step}") from None
-        return False
+        """Whether it is known to open. Raises whatever writing or reading raised."""
+        if not (block or self._done.done()):
+            return False
+        self._done.result()
+        return True

@@ -19,7 +19,7 @@ from tqdm import tqdm
 from sp_batik_jax import config as configs
 from sp_batik_jax import devices, images, retention, symmetry
 from sp_batik_jax.data import inspection, listing, sources
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import Diverged, UserError
 from sp_batik_jax.gan import state
 from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.runs import Run
@@ -31,6 +31,7 @@ STEPS_IN_FLIGHT = 16
 # A checkpoint that is not scored, so that a new run soon has pictures.
 FIRST_LOOK = 50
 _DAY = 86_400
+_TIMED = 3  # steps, before a slow CPU is warned of
 
 
 @contextlib.contextmanager
@@ -105,7 +106,7 @@ def out_of_patience(fids: list[float], patience: int) -> bool:
 
 class _Trainer:
     def __init__(self, run: Run, config: ConfigDict, own: dict[str, Any]) -> None:
-        self.run, self.config, self.fault = run, config, ""
+        self.run, self.config = run, config
         data = load_data(config)
         tiles = training_tiles(config, data)
         gan = parts.from_config(config, reals=tiles, **own)
@@ -122,12 +123,14 @@ class _Trainer:
         described = {"fingerprint": data.fingerprint, "count": len(data.images), "cell": data.cell._asdict()}
         run.begin(config, described, device, parts.names(own))
         self.stepper, self.step = Stepper(config, gan, start, tiles), int(start.step)
+        self.first_step = self.step
         _say(f"{run.path}: step {self.step:,}, {len(data.images):,} images, {device}")
         self.saver = saving.Saver(run, config, gan.generator, evaluator, data.cell)
         # Only now, after every refusal: tensorboardX spends seconds importing torch wherever that is installed.
         from sp_batik_jax.training.monitor import Monitor
 
         self.monitor = Monitor(run, config, start, data.images, data.cell)
+        self.watch = health.Watch(data.images, config.train)
         self.fids = {at: score["fid"] for at, score in run.scores().items() if "fid" in score and at <= self.step}
 
     def on_schedule(self) -> bool:
@@ -142,15 +145,16 @@ class _Trainer:
         in_flight: collections.deque[jax.Array] = collections.deque(maxlen=2 if on_cpu else STEPS_IN_FLIGHT)
         while self.step < until and not (caught and in_flight):
             in_flight.append(self.stepper.advance().values)
-            if progress.n == progress.initial:  # that step was compiled, which is not training time
+            if self.step == self.first_step:  # that step was compiled, which is not training time
                 began = time.perf_counter()
                 progress.unpause()
             in_flight[0].block_until_ready()
             self.step += 1
             progress.update()
-            if on_cpu and self.step == progress.initial + 3:
+            if on_cpu and self.step == self.first_step + _TIMED:
                 self.stepper.wait()
-                _say(slowness_warning(progress.format_dict["elapsed"] / 3, self.config.train.steps - self.step))
+                each = (time.perf_counter() - began) / (self.step - first)
+                _say(slowness_warning(each, self.config.train.steps - self.step))
         means, sound = self.stepper.means()
         elapsed = time.perf_counter() - began
         self.seconds += elapsed
@@ -163,12 +167,27 @@ class _Trainer:
         self.saver.wait(block=False)
 
     def checkpoint(self, scored: bool) -> None:
+        """Saves, scores and judges this step. On resuming, what was logged for it is not logged again."""
+        was_scored, report = self.step in self.run.scores(), self.stepper.report
         model, score = self.saver.save(self.stepper.state, self.seconds, scored)
         self.fids |= {self.step: score["fid"]} if score and "fid" in score else {}
-        self.fault = self.monitor.checkpoint(model, score, self.stepper.report)
+        tiles = model.generate(range(health.JUDGED))
+        signs = health.measure(tiles)
+        if score and (report or not was_scored):
+            self.monitor.scalars(self.step, {f"eval/{name}": score[name] for name in configs.METRICS if name in score})
+        if report:
+            diversity = {"diversity/samples": signs.diversity, "diversity/data": self.watch.reals.diversity}
+            self.monitor.scalars(self.step, diversity)
+            self.monitor.checkpoint(model, tiles, score, report)
         devices.release_freed_memory()
-        if self.fault and not self.finished():
-            _say(f"At step {self.step:,} {self.fault}")
+        self.watch.see(self.step, signs)
+        if self.watch.hopeless:
+            raise Diverged(
+                f"Stopped at step {self.step:,}, which is saved, since for {self.config.train.give_up_after:,} steps "
+                f"nothing has mended: {self.watch.fault} To go on regardless, add --config.train.give_up_after=0."
+            )
+        if self.watch.fault and not self.finished():
+            _say(f"At step {self.step:,} {self.watch.fault}")
 
     def train(self, caught: list[int]) -> None:
         fields = self.config.train
@@ -176,10 +195,11 @@ class _Trainer:
             self.checkpoint(scored=self.on_schedule())
         with tqdm(total=fields.steps, initial=self.step, unit="step", smoothing=0.05, mininterval=1) as progress:
             while not self.finished():
-                stops = [(self.step // every + 1) * every for every in (fields.log_every, fields.checkpoint_every)]
-                self.advance(
-                    min(*stops, fields.steps, FIRST_LOOK if self.step < FIRST_LOOK else fields.steps), caught, progress
+                next_log, next_checkpoint = (
+                    (self.step // every + 1) * every for every in (fields.log_every, fields.checkpoint_every)
                 )
+                stops = (stop for stop in (next_log, next_checkpoint, FIRST_LOOK, fields.steps) if stop > self.step)
+                self.advance(min(stops), caught, progress)
                 if caught or self.on_schedule() or self.step == FIRST_LOOK:
                     self.checkpoint(scored=self.on_schedule() and not caught)
                     if caught:
@@ -193,6 +213,7 @@ def train(config: ConfigDict, workdir: str | Path, **own: Any) -> Run:
     """
     run, config = Run(workdir), configs.validate(configs.complete(config))
     with run.locked():
+        config = run.resumed_with(config)
         run.require_same(config, parts.names(own))
         trainer = _Trainer(run, config, own)
         with _caught_signals() as caught, contextlib.closing(trainer.monitor):
@@ -205,6 +226,6 @@ def train(config: ConfigDict, workdir: str | Path, **own: Any) -> Run:
         raise SystemExit(128 + caught[0])
     if trainer.step < config.train.steps:
         _say(f"Stopped early: no better FID in {config.eval.patience} checkpoints.")
-    ending = f"Training has ended, but {trainer.fault}" if trainer.fault else "Done."
+    ending = f"Training has ended, but {trainer.watch.fault}" if trainer.watch.fault else "Done."
     _say(f"{ending} The latest samples are in {run.path / 'samples.png'}.")
     return run

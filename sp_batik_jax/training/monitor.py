@@ -15,7 +15,6 @@ from tensorboardX.record_writer import RecordWriter
 from tensorboardX.summary import text
 
 from sp_batik_jax import files, images, symmetry
-from sp_batik_jax.config import METRICS
 from sp_batik_jax.gan.state import State
 from sp_batik_jax.metrics import pixels
 from sp_batik_jax.runs import Run
@@ -37,8 +36,7 @@ class Monitor:
     """Writes events itself, because SummaryWriter's thread would die on a full disk and hang the run."""
 
     def __init__(self, run: Run, config: ConfigDict, state: State, reals: health.Tiles, cell: Cell = SQUARE) -> None:
-        self._run, shown = run, health.some_of(reals)
-        self._real_signs = health.measure(shown)
+        self._run = run
         run.tensorboard.mkdir(exist_ok=True)
         self._events = RecordWriter(str(run.tensorboard / f"events.out.tfevents.{time.time_ns()}"))
         step = int(state.step)
@@ -50,7 +48,7 @@ class Monitor:
         )
         for tag, body in (("config", json.dumps(config.to_dict(), indent=2)), ("parameters", overview)):
             self._write(step, summary=text(tag, "".join(f"    {line}\n" for line in body.splitlines())))
-        self._sheet(0, "reals", _on_page(shown[:SAMPLES], cell), 4)
+        self._sheet(0, "reals", _on_page(health.some_of(reals)[:SAMPLES], cell), 4)
 
     def _write(self, step: int, **content: Any) -> None:
         self._events.write(Event(wall_time=time.time(), step=step, **content).SerializeToString())
@@ -69,21 +67,16 @@ class Monitor:
         files.write(self._run.pictures / f"{name}-{step:09d}.png", png)
         files.write(self._run.path / f"{name}.png", png)
 
-    def checkpoint(self, model: Model, score: Mapping[str, Any] | None, report: Report | None) -> str:
-        """Returns `health.fault`."""
-        tiles = model.generate(range(health.JUDGED))
-        signs = health.measure(tiles)
+    def checkpoint(self, model: Model, tiles: health.Tiles, score: Mapping[str, Any] | None, report: Report) -> None:
+        """Logs the pictures and the symmetry of some of the model's tiles."""
         errors = (score or pixels.summary(np.asarray(pixels.errors(tiles, model.cell)), model.cell))["symmetry_error"]
         exact = symmetry.names(symmetry.GROUPS.get(model.group, ()))  # under these the error is always zero
-        values = {f"symmetry_error/{flip}": errors[flip] for flip in errors if flip not in exact}
-        values |= {"diversity/samples": signs.diversity, "diversity/data": self._real_signs.diversity}
-        self.scalars(model.step, values | {f"eval/{name}": score[name] for name in METRICS if score and name in score})
+        self.scalars(model.step, {f"symmetry_error/{flip}": errors[flip] for flip in errors if flip not in exact})
         self._sheet(model.step, "samples", _on_page(tiles[:SAMPLES], model.cell), 4)
         self._sheet(model.step, "tiled", _on_page(tiles[:TILED], model.cell, 3), 2)
-        if report and report.reconstructions:
+        if report.reconstructions:
             rows = quantise(np.array(report.reconstructions, np.float32))
             self._sheet(model.step, "reconstructions", np.concatenate(rows.swapaxes(0, 1)), len(rows))
-        return health.fault(signs, self._real_signs)
 
     def close(self) -> None:
         self._events.close()

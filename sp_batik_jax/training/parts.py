@@ -123,6 +123,7 @@ def from_config(
         generator=generator,
         critics=_critics(config, generator, perceptual, reals),
         spe=_spe(config, perceptual),
+        floor=config.spe.floor,
         g_optimiser=_adam(train.learning_rate, train.beta1, train.beta2),
         d_optimiser=_adam(train.learning_rate * train.d_rate, train.beta1, train.beta2),
         ema_decay=train.ema_decay,

@@ -7,7 +7,7 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sp_batik_jax import model_file, retention
-from sp_batik_jax.errors import Diverged
+from sp_batik_jax.errors import Diverged, UserError
 from sp_batik_jax.gan.generator import Generator
 from sp_batik_jax.gan.state import State
 from sp_batik_jax.metrics.evaluation import Evaluator
@@ -46,7 +46,10 @@ class Saver:
     def _snapshot(self, state: State) -> model_file.Snapshot:
         step = int(state.step)
         if step in self._run.steps():  # tiles may have been drawn from it
-            return model_file.read(self._run.generator_file(step))
+            try:
+                return model_file.read(self._run.generator_file(step))
+            except UserError:  # the state has all that it was made from
+                self._run.set_aside(self._run.generator_file(step), "generator", step)
         snapshot = calibration.snapshot(self._config, self._generator, step, state.ema, state.g.singulars)
         # Every EMA weight has a part in these, and the losses have vouched for the rest of the state.
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves((snapshot.singulars, snapshot.batch_stats))):
@@ -57,7 +60,7 @@ class Saver:
         self.wait()
         run, model = self._run, Model(self._snapshot(state), generator=self._generator)
         step, is_new = model.step, model.step not in run.steps()
-        score = None if is_new else run.scores().get(step)
+        score = None if is_new and step not in run.checkpoint_steps() else run.scores().get(step)
         if scored and self._evaluator and not score:
             score = {"step": step, SECONDS: round(seconds, 3)} | self._evaluator.score(model)
 

@@ -16,6 +16,7 @@ from ml_collections import ConfigDict
 from sp_batik_jax import config as configs
 from sp_batik_jax import devices
 from sp_batik_jax.gan import step
+from sp_batik_jax.gan.floor import contrast
 from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.gan.spectral import Tree
 from sp_batik_jax.gan.state import Gan, State
@@ -46,6 +47,8 @@ def _report(outcome: step.Outcome) -> Report:
     scalars = {f"loss/{name}": value for name, value in outcome.losses.items()}
     scalars |= {"gradient_norm/g": _norm(outcome.g_gradients)}
     scalars |= {"gradient_norm/d": _norm(outcome.d_gradients)}
+    for name, images in (("samples", outcome.fake), ("data", outcome.real)):
+        scalars[f"contrast/{name}"] = 127.5 * jnp.median(contrast(images.big))  # in grey levels
     for name, verdict in outcome.verdicts.items():
         prefix = "" if name == "pixel" else f"{name}_"
         for kind, logits, sign in (("real", verdict.real_logits, 1), ("fake", verdict.fake_logits, -1)):

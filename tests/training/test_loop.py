@@ -1,6 +1,7 @@
 """Runs: resuming, refusing, and surviving signals, kills and damage."""
 
 import errno
+import functools
 import json
 import os
 import shutil
@@ -42,12 +43,13 @@ def assert_same_state(run, other, at):
 def test_a_run_records_itself(tiny_run, tiny_config):
     run = Run(tiny_run)
     record = run.record()
-    assert (record["format"], record["data"]["count"], run.config()) == (2, 16, tiny_config)
+    assert (record["format"], record["data"]["count"], run.config()) == (3, 16, tiny_config)
     assert "jax" in record["sittings"][0]["versions"]
     assert run.checkpoint_steps() == run.steps() == [3, 6]
     events = EventAccumulator(str(run.tensorboard)).Reload()
     wanted = {"loss/hinge_real", "loss/reconstruction_part", "logits/fake", "images_per_second", "accuracy/real"}
     wanted |= {"gradient_norm/g", "gradient_norm/d", "diversity/samples", "diversity/data"}
+    wanted |= {"contrast/samples", "contrast/data"}
     assert wanted <= set(events.Tags()["scalars"])
     assert [tag for tag in events.Tags()["scalars"] if not any(each.value for each in events.Scalars(tag))] == []
     assert events.Images("reals")[-1].encoded_image_string == (run.path / "reals.png").read_bytes()
@@ -89,6 +91,43 @@ def test_a_failure_that_is_not_damage_moves_nothing(copy, tiny_config, monkeypat
     assert copy.checkpoint_steps() == [3, 6]
 
 
+@pytest.mark.parametrize("folder", ["Batik [2027]", "50% *new* #2 {a,b}?"])
+def test_a_run_resumes_whatever_its_folder_is_called(tiny_run, tiny_config, tmp_path, folder):
+    for steps in (3, 6):
+        run = loop.train(config.override(tiny_config, {"train.steps": steps}), tmp_path / folder / "run")
+    assert_same_state(run, Run(tiny_run), 6)
+
+
+def test_nothing_is_deleted_for_a_checkpoint_that_does_not_open(copy, tiny_config, monkeypatch):
+    write = model_file.write
+
+    def spoil(path, snapshot):
+        write(path, snapshot)
+        for file in copy.checkpoints.glob("9*/default/manifest.ocdbt"):
+            file.write_bytes(b"")
+
+    monkeypatch.setattr(model_file, "write", spoil)
+    with pytest.raises(UserError, match=r"Checkpoint 9 .* can't be read back, so nothing older was deleted"):
+        loop.train(config.override(tiny_config, {"train.steps": 12}), copy.path)
+    assert copy.checkpoint_steps() == copy.steps() == [3, 6, 9]
+
+
+def test_a_damaged_generator_is_made_again_from_its_checkpoint(copy, tiny_run, tiny_config):
+    copy.generator_file(6).write_bytes(copy.generator_file(6).read_bytes()[:500])
+    loop.train(tiny_config, copy.path)
+    assert_same_state(copy, Run(tiny_run), 6)
+    assert len(list(copy.path.glob("damaged-generator-6-*"))) == 1
+
+
+def test_resuming_logs_nothing_twice_and_needs_no_progress_bar(copy, tiny_config, monkeypatch):
+    monkeypatch.setattr(loop.tqdm, "__init__", functools.partialmethod(loop.tqdm.__init__, disable=True))
+    loop.train(config.override(tiny_config, {"train.steps": 12}), copy.path)
+    events = EventAccumulator(str(copy.tensorboard)).Reload()
+    assert [event.step for event in events.Scalars("diversity/samples")] == [3, 6, 9, 12]
+    contrast = np.median(sources.load("synthetic", 32, 16).images.var((1, 2)).mean(1) ** 0.5)
+    assert np.mean([event.value for event in events.Scalars("contrast/data")]) == pytest.approx(contrast, rel=0.2)
+
+
 def test_an_empty_metrics_file_of_format_1_does_no_harm(copy, tiny_config):
     (copy.checkpoints / "6" / "metrics").mkdir()
     (copy.checkpoints / "6" / "metrics" / "metrics").touch()
@@ -98,7 +137,7 @@ def test_an_empty_metrics_file_of_format_1_does_no_harm(copy, tiny_config):
 def test_streaming_feeds_the_batch_that_the_step_would_draw(tiny_config, monkeypatch):
     def echo(_, before, tiles, __):
         return before._replace(step=before.step + 1), step.Outcome(
-            {"pixel": tiles[2, 3, 4, 0] / 1}, {}, *[before.ema] * 2
+            {"pixel": tiles[2, 3, 4, 0] / 1}, {}, *[before.ema] * 2, *[step.Images(tiles / 1, tiles / 1)] * 2
         )
 
     monkeypatch.setattr(step, "update", echo)

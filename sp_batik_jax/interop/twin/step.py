@@ -143,23 +143,40 @@ class Trainer(nn.Module):
         with self.autocast():
             return -widened(self.d(*fake)[0]).mean()
 
-    def asymmetry(self, x: Maps, operation: symmetry.Operation) -> Scalar:
+    def similarity(self, x: Maps, other: Maps) -> Scalar:
         if self.spe.similarity == "lpips":
             with self.autocast():
-                return self.lpips(x, moved(x, operation)).mean()
-        difference = widened(x) - moved(x, operation)
+                return self.lpips(x, other).mean()
+        difference = widened(x) - other
         if self.spe.reduction == "norm":
             return torch.linalg.vector_norm(difference, 2 if self.spe.similarity == "l2" else 1, (1, 2, 3)).mean()
         errors = difference.square() if self.spe.similarity == "l2" else difference.abs()
         return errors.mean() if self.spe.reduction == "mean" else errors.sum() / len(x)
 
+    def seen_by_spe(self, images: Pair) -> Sequence[Maps]:
+        return {"big": images[:1], "small": images[1:], "both": images}[self.spe.output]
+
     def spe_loss(self, raw: Pair, turn: Int[Tensor, "1"]) -> Scalar:
-        outputs = {"big": raw[:1], "small": raw[1:], "both": raw}[self.spe.output]
         by_set = [
-            torch.stack([self.asymmetry(x, operation) for x in outputs for operation in each]).sum() / len(each)
+            torch.stack([self.similarity(x, moved(x, op)) for x in self.seen_by_spe(raw) for op in each]).sum()
+            / len(each)
             for each in self.spe_sets
         ]
         return torch.stack(by_set).gather(0, turn)[0]
+
+    def shortfall(self, x: Maps, reals: Maps) -> Scalar:
+        """The distance to the same tiles with enough contrast. Tiles and reals are paired in order of contrast."""
+        with torch.no_grad():
+            variance, mean = torch.var_mean(widened(x), (2, 3), correction=0, keepdim=True)
+            contrasts, order = (variance.mean((1, 2, 3)) + 1e-12).sqrt().sort()
+            wanted = self.spe.floor * (reals.var((2, 3), correction=0).mean(1) + 1e-12).sqrt().sort().values
+            gains = torch.empty_like(contrasts).scatter(0, order, (wanted / contrasts).clamp(min=1))
+            louder = x + (gains.view(-1, 1, 1, 1) - 1) * (x - mean)
+        return 8 * self.similarity(x, louder)
+
+    def floor_loss(self, raw: Pair, reals: Maps) -> Scalar:
+        real = reals, F.interpolate(reals, small_size(self.g.size))
+        return torch.stack([*map(self.shortfall, self.seen_by_spe(raw), self.seen_by_spe(real))]).sum()
 
     @torch.no_grad()
     def update_ema(self) -> None:
@@ -186,6 +203,9 @@ class Trainer(nn.Module):
         if self.spe_sets:
             losses["spe"] = self.spe_loss(raw, drawn.spe_set)
             total = total + self.spe.weight * losses["spe"]
+        if self.spe_sets and self.spe.floor:
+            losses["floor"] = self.floor_loss(raw, reals)
+            total = total + self.spe.weight * losses["floor"]
         losses["g"] = total
         total.backward()
         self.d.requires_grad_(True)
