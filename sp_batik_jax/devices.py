@@ -3,6 +3,7 @@
 JAX is imported where it is used, so that `set_up` costs nothing to a command that turns out not to need it.
 """
 
+import contextlib
 import ctypes
 import functools
 import gc
@@ -10,8 +11,12 @@ import importlib.metadata
 import importlib.util
 import os
 import platform
+import re
+import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import platformdirs
@@ -20,6 +25,7 @@ from sp_batik_jax.errors import UserError
 
 T = TypeVar("T")
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+_TRIED_JAX = (0, 12, 1)  # the newest that is known to take all of our compiler options
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # as numbered in cuda.h
 
 
@@ -141,6 +147,23 @@ def _keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(setting, value)
 
 
+def ending_signals() -> list[signal.Signals]:
+    """SIGTERM, and the SIGHUP of a closed terminal unless `nohup` has turned that off."""
+    hang_ups = [each for each in signal.Signals if each.name == "SIGHUP" and signal.getsignal(each) != signal.SIG_IGN]
+    return [signal.SIGTERM, *hang_ups]
+
+
+def _mending_the_cache(show: Callable[..., None], message: Warning | str, *place: Any) -> None:
+    """Shows a warning. JAX would give one about a damaged cache entry for ever, since it never replaces an entry."""
+    if not (damaged := re.match(r"Error reading persistent compilation cache entry for '([\w.-]+)'", str(message))):
+        return show(message, *place)
+    folder = Path(sys.modules["jax"].config.jax_compilation_cache_dir)
+    with contextlib.suppress(OSError):
+        for entry in folder.glob(f"{damaged[1]}-*"):
+            entry.unlink()
+    print(f"A compiled program in the cache {folder} is damaged, so it is compiled again.", file=sys.stderr)
+
+
 def set_up(training: bool = False) -> None:
     """Every process-wide setting, for the command line and its workers to make before JAX first computes.
 
@@ -155,6 +178,7 @@ def set_up(training: bool = False) -> None:
     if {"", "cuda", "gpu"} & set(os.environ.get("JAX_PLATFORMS", "").split(",")):
         _choose_platform(training)
     _keep_freed_memory()
+    warnings.showwarning = functools.partial(_mending_the_cache, warnings.showwarning)
     gc.set_threshold(100_000)  # importing and tracing make millions of objects, and hardly any garbage
 
 
@@ -165,6 +189,26 @@ def best_precision() -> str:
     device = jax.devices()[0]
     native = "cuda" in device.client.platform_version and float(device.compute_capability) >= 8
     return "bfloat16" if native else "float32"
+
+
+@functools.cache
+def _is_known(name: str, value: Any) -> bool:
+    """A later XLA may have dropped an option, and would refuse to compile anything with it."""
+    import jax
+
+    try:
+        jax.jit(lambda: 0).lower().compile({name: value})
+    except jax.errors.JaxRuntimeError:
+        return False
+    return True
+
+
+def _usable(options: dict[str, Any]) -> dict[str, Any]:
+    """Those that the user has not set in XLA_FLAGS, and that this JAX has."""
+    import jax
+
+    ours = {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
+    return {name: value for name, value in ours.items() if jax.__version_info__ <= _TRIED_JAX or _is_known(name, value)}
 
 
 def compiler_options(platform: str, deterministic: bool = False, small: bool = False) -> dict[str, Any]:
@@ -183,7 +227,7 @@ def compiler_options(platform: str, deterministic: bool = False, small: bool = F
     options["xla_backend_optimization_level"] = 1
     if jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False
-    return {name: value for name, value in options.items() if name not in os.environ.get("XLA_FLAGS", "")}
+    return _usable(options)
 
 
 def jit(function: Callable[..., T], static: tuple[int, ...] = ()) -> Callable[..., T]:

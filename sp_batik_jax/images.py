@@ -19,7 +19,7 @@ import scipy  # its parts load when first used
 from jaxtyping import UInt8
 from PIL import BmpImagePlugin, Image, PngImagePlugin, TiffImagePlugin
 
-from sp_batik_jax import files, symmetry
+from sp_batik_jax import files, png, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.symmetry import cell as cells
 from sp_batik_jax.symmetry import detection, seams
@@ -105,8 +105,9 @@ def opened(source: Source) -> Iterator[Any]:
             if start.startswith(b"BM"):
                 yield BmpImagePlugin.BmpImageFile(file)
                 return
-            if isinstance(source, bytes):
-                stream = pyvips.Source.new_from_memory(source)
+            # libvips would keep a file of any other format open, and Windows could then not move or delete it.
+            if isinstance(source, bytes) or not start.startswith((png.SIGNATURE, b"II", b"MM")):
+                stream = pyvips.Source.new_from_memory(file.read())
             else:  # as a source, since a file name's square brackets would be taken for options
                 stream = pyvips.Source.new_from_file(os.fsencode(files.expanded(source)))
             yield interruptible(lambda: pyvips.Image.new_from_source(stream, "", access="sequential", fail_on="error"))
@@ -123,12 +124,10 @@ def count_pixels(source: Source) -> int:
 
 
 def cell_of(source: Source) -> cells.Cell | None:
-    """The cell that a PNG carries as text under `cells.KEY`, from the header alone."""
-    with opened(source) as header:
-        fields = header.get_fields() if isinstance(header, pyvips.Image) else []
-        texts = [header.get(name) for name in fields if re.fullmatch(rf"png-comment-\d+-{cells.KEY}", name)]
+    """The cell that a PNG carries as text under `cells.KEY`."""
+    text = png.extras(source if isinstance(source, bytes) else files.expanded(source)).get(cells.KEY)
     try:
-        return cells.Cell.parse(texts[0]) if texts else None
+        return None if text is None else cells.Cell.parse(str(text))
     except ValueError as error:
         raise UserError(f"The cell in {_name(source)} is damaged or too new; make it again, or upgrade.") from error
 

@@ -71,9 +71,6 @@ class Run:
         self.path.mkdir(parents=True, exist_ok=True)
         refusal = f"Another process is training in {self.path}; stop it, or choose another --workdir."
         with files.locked(self.path / _LOCK, refusal):
-            for folder in (self.path, self._generators, self.pictures):
-                for leftover in folder.glob(f"{files.PARTIAL_PREFIX}*"):
-                    leftover.unlink(missing_ok=True)
             for leftover in self.checkpoints.glob(f"*{UNFINISHED}*"):
                 shutil.rmtree(leftover)
             yield

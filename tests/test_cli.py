@@ -1,7 +1,12 @@
+import os
+import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from sp_batik_jax import files
 from sp_batik_jax.cli import COMMANDS, options
@@ -54,3 +59,39 @@ def test_files_are_written_all_or_none(tmp_path):
         scratch.write_bytes(b"half")
         raise KeyboardInterrupt
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == {"a": b"1"}
+
+
+def test_what_a_killed_writer_left_goes_with_the_next_write_and_a_live_ones_stays(tmp_path):
+    script = "import sys, pathlib; from sp_batik_jax import files\n"
+    script += "with files.atomic(pathlib.Path(sys.argv[1], 'a')) as path: path.touch(); print(); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    live, killed = (subprocess.Popen([sys.executable, "-uc", script, tmp_path], **pipes) for _ in range(2))
+    assert live.stdout.readline() and killed.stdout.readline()
+    killed.kill()
+    killed.communicate()
+    files.write(tmp_path / "b", "")
+    assert len(list(tmp_path.iterdir())) == 2
+    live.communicate(b"\n")
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b"]
+
+
+def test_a_closed_terminal_leaves_no_partial_file(spawn, tmp_path):
+    Image.new("RGB", (2, 2)).save(tile := tmp_path / "tile.png")
+    process = spawn("repeat", tile, "--size=4mx4m", f"--out={tmp_path / 'out' / 'a.png'}", preexec_fn=hear_hang_ups)
+    while not list(tmp_path.glob("out/.*")):
+        assert process.poll() is None, process.stderr.read()
+        time.sleep(0.02)
+    process.send_signal(signal.SIGHUP)
+    assert process.wait(60) == 128 + signal.SIGHUP and not list((tmp_path / "out").iterdir())
+
+
+def hear_hang_ups():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def test_a_reader_that_has_seen_enough_gets_no_complaint(spawn):
+    reading, writing = os.pipe()
+    os.close(reading)
+    process = spawn("inspect", Path(__file__).parent / "formats/prepared-1/tiles", stdout=writing)
+    os.close(writing)
+    assert (process.communicate()[1], process.returncode) == ("", 141)

@@ -129,3 +129,22 @@ def test_the_users_xla_flags_overrule_our_options(monkeypatch):
 def test_setting_up_does_not_import_jax():
     program = "import sys; from sp_batik_jax import devices; devices.set_up(); sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_an_option_that_a_later_jax_has_dropped_is_left_out(monkeypatch):
+    monkeypatch.setattr(devices, "_TRIED_JAX", (0,))
+    options = {"xla_cpu_prefer_vector_width": 512}
+    assert devices._usable(options | {"xla_cpu_long_gone": True}) == options
+
+
+def test_a_damaged_cache_entry_is_named_once_and_made_again(tmp_path):
+    program = "from sp_batik_jax import devices; devices.set_up(); import jax; jax.jit(lambda x: x + 1)(1)"
+    cache = {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+
+    def said():
+        return subprocess.run([sys.executable, "-c", program], env=os.environ | cache, capture_output=True).stderr
+
+    assert said() == b""
+    for entry in tmp_path.glob("*-cache"):
+        entry.write_bytes(entry.read_bytes()[:50])
+    assert (said().count(bytes(tmp_path)), said()) == (1, b"")

@@ -2,6 +2,7 @@ import io
 import signal
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -228,3 +229,11 @@ def test_a_sheet_lays_tiles_out_in_rows():
     sheet = images.sheet(tiles, columns=3, gap=1)
     assert sheet.shape == (11, 22, 3)
     np.testing.assert_array_equal(sheet[6:10, 8:14], tiles[4])
+
+
+@pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="needs Linux's list of open files")
+@pytest.mark.parametrize("suffix", [".png", ".jpg", ".webp", ".gif", ".tif", ".bmp"])
+def test_no_file_stays_open_once_it_is_read(tmp_path, suffix):
+    Image.new("RGB", (300, 300), "navy").save(path := tmp_path / f"a{suffix}")
+    assert images.count_pixels(path) == images.read(path).size // 3
+    assert path not in [each.resolve() for each in Path("/proc/self/fd").iterdir()]

@@ -101,9 +101,14 @@ def _skip_last_collection() -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     _silence_orbax()
     atexit.register(_skip_last_collection)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that partial files are cleared away
+    for ending in devices.ending_signals():  # so that partial files are cleared away
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
     try:
         _dispatch([*map(_expanded, sys.argv[1:] if arguments is None else arguments)])
+        sys.stdout.flush()
+    except BrokenPipeError:  # as when `head` has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush would complain
+        sys.exit(141)
     except UserError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

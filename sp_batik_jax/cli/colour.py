@@ -9,14 +9,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     pattern_options.add_tile(parser, "a .png file")
     parser.add_argument("--separations", action="store_true", help="also write a black and white film for each colour")
     parser.add_argument("--keep-size", action="store_true", help="don't write a small tile at a larger size")
-    parser.epilog = "With neither --colours nor --palette, a tile that is not yet flat gets 5 colours."
+    parser.epilog = "With neither --colours nor --palette, flat artwork keeps its inks, and a shaded tile gets 5."
 
 
 def run(args: argparse.Namespace) -> None:
     from sp_batik_jax.patterns import colour, palettes
     from sp_batik_jax.symmetry import detection
 
-    tile = colour.flattened(pattern_options.load_tile(args, args.keep_size), args.keep_size)
+    tile = colour.reduce(pattern_options.load_tile(args, args.keep_size), keep_size=args.keep_size)
     path, *films = colour.write(tile, args.out, args.separations, args.overwrite)
     inks, labels = colour.inks_of(tile)
     group = detection.name(detection.exact(tile.pixels))

@@ -46,7 +46,8 @@ def add_tile(parser: argparse.ArgumentParser, out_help: str) -> None:
     colours.add_argument("--colours", "--colors", type=int, metavar="N", help="reduce to N flat colours")
     colours.add_argument(
         "--palette",
-        default="",
+        action="append",
+        default=[],
         help=f"recolour with {PALETTE_HELP}",
     )
     colours.add_argument(
@@ -76,7 +77,10 @@ def add_piece(parser: argparse.ArgumentParser, size_help: str) -> None:
     screens.add_argument("--ground", default="", metavar="COLOUR", help="the cloth's colour, which is not printed")
     screens.add_argument("--trap", default="", metavar="LENGTH", help="spread lighter inks under darker, such as 0.2mm")
     screens.add_argument(
-        "--smallest", default="", metavar="LENGTH", help="remove finer detail (default: 0.5mm for films and PDFs)"
+        "--smallest",
+        default="",
+        metavar="LENGTH",
+        help="thicken finer lines, and remove finer specks (default: 0.5mm for films and PDFs)",
     )
 
 
@@ -104,7 +108,9 @@ def load_tile(args: argparse.Namespace, keep_size: bool = False) -> Any:
     """The tile, in the colours asked for."""
     from sp_batik_jax.patterns import colour, tiles
 
-    palette = palette_of(args.palette, args.colours)
+    if len(args.palette) > 1:
+        raise UserError("A file has one colourway; give --palette once, or compare several with `sheet`.")
+    palette = palette_of("".join(args.palette), args.colours)
     return colour.apply(tiles.read(args.tile), args.colours, palette, args.in_order, args.symmetry, keep_size)
 
 
@@ -115,7 +121,7 @@ def load_piece(args: argparse.Namespace) -> Any:
     asked = {field.name: getattr(args, field.name) for field in dataclasses.fields(repeat.Print) if field.name in args}
     settings, tile = repeat.Print(**asked), load_tile(args)
     edging = [path and tiles.read(path) for path in (args.border, args.corner)]
-    if args.colours or args.palette:
+    if args.colours or any(args.palette):
         edging = [each and colour.matched(each, tile) for each in edging]
     return repeat.Piece(tile, settings, edging[0], edging[1])
 
@@ -149,9 +155,9 @@ def report_tiles(paths: Sequence[Path]) -> None:
         print(f"Wrote {len(paths) - 1:,} tiles to {paths[0].parent}; see them together in {paths[-1]}")
 
 
-def report_unprinted(piece: Any) -> None:
-    for ink, reason in piece.unprinted.items():
-        print(f"{ink} is not printed, since {reason}.")
+def report_changes(piece: Any) -> None:
+    for note in piece.notes():
+        print(note)
 
 
 def warn_of_seams(piece: Any) -> None:
@@ -159,5 +165,5 @@ def warn_of_seams(piece: Any) -> None:
 
     if warning := piece.tile.seam_warning(piece.settings.layout):
         print(f"warning: {warning}", file=sys.stderr)
-    if piece.border and layouts.seams(piece.border.pixels, layouts.BORDER):
+    if piece.border and piece.border.has_seam(layouts.BORDER):
         print("warning: The border shows seams, since its tile's left and right edges don't match.", file=sys.stderr)

@@ -25,13 +25,14 @@ def run(args: argparse.Namespace) -> None:
     if args.trap and not args.separations:
         raise UserError("A trap shows only on films; add --separations, or leave out --trap.")
     piece = pattern_options.load_piece(args)
+    piece = piece.flattened() if args.separations or args.ground or lengths.allowance(args.smallest) else piece
     path, *films = repeat.save(piece, args.out, args.separations, args.overwrite)
     pattern_options.warn_of_seams(piece)
     print(f"Wrote {path}: {piece.plan.summary()}")
     for film in films:
         print(f"Wrote {film}")
-    if films:
-        pattern_options.report_unprinted(piece.for_screens())
+    if piece.is_flat:
+        pattern_options.report_changes(piece.for_screens() if films else piece)
     ppi = piece.tile.shape[1] * lengths.CM_PER_INCH / piece.plan.tile_centimetres
     if ppi < min(_SHARP_PPI, args.dpi) and not piece.tile.flat:
         print(

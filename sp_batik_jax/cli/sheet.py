@@ -24,13 +24,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _designs(path: Path) -> list[Path]:
-    """The file or a folder's images, but for the contact sheets that a shell's * picks up beside them."""
-    from sp_batik_jax import images
-    from sp_batik_jax.patterns import explore
+def _designs(path: Path, out: Path) -> list[Path]:
+    """The file or a folder's images, but for the sheets that a shell's * picks up beside them."""
+    from sp_batik_jax.data import listing
+    from sp_batik_jax.patterns import explore, sheet
 
-    found = sorted(each for each in path.glob("[!.]*") if each.suffix.lower() in images.SUFFIXES)
-    return [each for each in (found if path.is_dir() else [path]) if not each.name.startswith(explore.SHEET_PREFIX)]
+    def is_wanted(file: Path) -> bool:
+        return not (
+            file.name.startswith(explore.SHEET_PREFIX) or file.resolve() == out.resolve() or sheet.page_of(file)
+        )
+
+    if not path.is_dir():
+        return [path] if is_wanted(path) else []
+    names = sorted(each.name for each in path.glob("[!.]*") if each.is_file() and is_wanted(each))
+    return [path / name for name in listing.images_among(names, path)]
 
 
 def run(args: argparse.Namespace) -> None:
@@ -42,7 +49,7 @@ def run(args: argparse.Namespace) -> None:
         colours = pattern_options.palette_of(text, args.colours)
         label = Path(text).stem if colours != text or text.lower() in palettes.PALETTES else ""
         named[label if label and label not in named else f"colourway {number}"] = colours
-    paths = [each for path in args.tiles for each in _designs(path) if each.resolve() != args.out.resolve()]
+    paths = [each for path in args.tiles for each in _designs(path, args.out)]
     require_range("count of designs and colourways", len(paths) * max(1, len(named)), 1, sheet.MAX_DESIGNS)
     stems, entries = [path.stem for path in paths], []
     for path in paths:

@@ -125,6 +125,18 @@ def _by_kind(names: Sequence[str]) -> str:
     return listed((f"{len(same):,} {kind or 'with no suffix'} ({listed(same, 2)})" for kind, same in kinds), 8)
 
 
+def images_among(names: Sequence[str], place: Path) -> list[str]:
+    """The files that can be read as images. It says which others it leaves out, and refuses a place with none."""
+    others = _by_kind([name for name in names if not _is_image(name) and not _NOTES.search(name)])
+    if not (wanted := [name for name in names if _is_image(name)]):
+        cause = f"There are no images in {place}" + (f", only {others}" if others else "")
+        raise UserError(f"{cause}; give a folder or zip with PNG, JPEG, WebP or TIFF files.")
+    if others:
+        advice = "to use any that are pictures, save them as PNG, JPEG, WebP or TIFF"
+        print(f"Ignoring {others} in {place}; {advice}.", file=sys.stderr)
+    return wanted
+
+
 @contextlib.contextmanager
 def find(source: str | Path) -> Iterator[list[Entry]]:
     """The images in a folder or zip at any depth, or a single image, in an order that no file system changes."""
@@ -144,14 +156,8 @@ def find(source: str | Path) -> Iterator[list[Entry]]:
             except _ZIP_ERRORS as error:
                 raise UserError(f"{path} is not an image or a whole zip; unpack it and give the folder.") from error
         found = sorted((Entry(printable(name), fetch) for name, fetch in found), key=_natural)
-        others = _by_kind([name for name, _ in found if not _is_image(name) and not _NOTES.search(name)])
-        if not (wanted := [entry for entry in found if _is_image(entry.name)]):
-            cause = f"There are no images in {path}" + (f", only {others}" if others else "")
-            raise UserError(f"{cause}; give a folder or zip with PNG, JPEG, WebP or TIFF files.")
-        if others:
-            advice = "to use any that are pictures, save them as PNG, JPEG, WebP or TIFF"
-            print(f"Ignoring {others} in {path}; {advice}.", file=sys.stderr)
-        yield wanted
+        wanted = {*images_among([name for name, _ in found], path)}
+        yield [entry for entry in found if entry.name in wanted]
 
 
 def other_images(folder: Path, known: Iterable[str]) -> list[str]:

@@ -6,8 +6,7 @@ import dataclasses
 import itertools
 import math
 import shlex
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -24,6 +23,7 @@ from sp_batik_jax.symmetry import cell as cells
 
 FORMAT_VERSION = 1
 SIZES = range(32, 2049, 2)
+_LOCK = ".lock"
 _THUMBNAIL = 220
 _LONGEST_STEM = 200  # bytes; file systems allow 255 for a whole name
 
@@ -182,11 +182,21 @@ def prepare(
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file; give a folder for --out.")
     photos = choices.photos_of(found, out)
-    chosen = choices.updated(out, photos, changes)
-    out.mkdir(parents=True, exist_ok=True)
-    records, written = [], ledger.Ledger(out, found)
-    with tempfile.TemporaryDirectory(prefix=files.PARTIAL_PREFIX, dir=out) as folder:
-        staging = Path(folder)
+    with files.locked(out / _LOCK, f"Another `prepare` is working in {out}; wait for it, then run this again."):
+        return _prepared(found, photos, choices.updated(out, photos, changes), out, size, group)
+
+
+def _prepared(
+    sources: Collection[str],
+    photos: Sequence[choices.Photo],
+    chosen: Sequence[Choice],
+    out: Path,
+    size: int,
+    group: str | None,
+) -> dict[str, Any]:
+    records, written = [], ledger.Ledger(out, sources)
+    with files.scratch(out) as staging:
+        staging.mkdir()
         for record in _staged(photos, chosen, size, group, staging):
             records.append(record)
             for name in record.files:
@@ -195,7 +205,7 @@ def prepare(
         summary = {
             "version": FORMAT_VERSION,
             "source": photos[0].source,
-            "sources": list(found),
+            "sources": list(sources),
             "size": size,
             "group": group,
             "count": len(records),

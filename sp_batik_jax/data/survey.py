@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from sp_batik_jax import files, images, symmetry
+from sp_batik_jax import files, images, png, symmetry
 from sp_batik_jax.data import duplicates, inspection, listing
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.data.repeats import patches, shaping
@@ -46,7 +46,7 @@ def _measure(image: Picture, cell: Cell | None) -> _Measured:
     if not square:  # no quarter turn or diagonal flip maps an oblong onto itself
         errors[_TURNS_AXES] = 1
     seam = float(seams.seam(image))
-    seamed = seam >= seams.LIMIT and seams.is_flawed(image)
+    seamed = (seam >= seams.LIMIT and seams.is_flawed(image)) or bool(seams.hairlines(image))
     return _Measured(len(image), image.shape[1], square, seam, seamed, cell, errors, duplicates.signature(small))
 
 
@@ -170,12 +170,8 @@ def sheets(found: Sequence[Entry], report: dict[str, Any]) -> dict[str, bytes]:
 def write_sheets(made: dict[str, bytes], folder: Path, overwrite: bool) -> None:
     """Also removes an earlier sheet that has no successor, which would show faults that are gone."""
     unused = [folder / name for name in _SHEETS if name not in made]
-    stale = [path for path in unused if path.is_file() and _SHEET_MARK.encode() in path.read_bytes()]
-    for path in stale:
-        files.refuse_existing(path, overwrite)
-    files.write_new({folder / name: png for name, png in made.items()}, overwrite)
-    for path in stale:
-        path.unlink()
+    ours = [path for path in unused if path.is_file() and png.extras(path).get("Software") == _SHEET_MARK]
+    files.write_new({folder / name: content for name, content in made.items()}, overwrite, ours)
 
 
 def _most(usual: dict[str, Any]) -> str:

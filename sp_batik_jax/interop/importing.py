@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tempfile
 import warnings
 import zipfile
 from collections.abc import Callable, Mapping
@@ -134,9 +133,8 @@ def import_run(path: str | Path, out: str | Path) -> tuple[ConfigDict, bool]:
     like, small = state.template(gan), small_size(config.model.size)
     # The release keeps no BN statistics for its EMA weights, and its u belongs to the live ones.
     snapshot = calibration.snapshot(config, gan.generator, 0, *names.from_state_dict(g, *like.g[:2], small))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=files.PARTIAL_PREFIX, dir=out.parent) as scratch:
-        run = Run(Path(scratch) / "run")
+    with files.scratch(out.parent) as scratch:
+        run = Run(scratch)
         run.begin(config, {"fingerprint": "imported", "count": 0}, "imported from PyTorch")
         model_file.write(run.generator_file(0), snapshot._replace(cell=cell))
         if d is not None:

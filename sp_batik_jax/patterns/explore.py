@@ -102,15 +102,16 @@ def sheet(model: Any, drawn: Sequence[Tile], columns: int | None = None, labels:
     return Tile(images.sheet(small, columns and min(columns, len(small))), recipe)
 
 
-def _remove_outdated_sheets(folder: Path, plan: dict[Path, recipes.Recipe]) -> None:
-    """Removes each sheet of ours that shows a tile which has now been replaced."""
+def _outdated_sheets(folder: Path, plan: dict[Path, recipes.Recipe]) -> Iterator[Path]:
+    """Each sheet of ours that shows a tile which the plan replaces."""
     for path in folder.glob(f"{SHEET_PREFIX}-*.png"):
         if old := tiles.untouched_recipe(path):
             for design in old.steps[0].get("designs", []):
                 new = plan.get(folder / f"{designs.name(design)}.png")
                 shown = recipes.Recipe((), old.model).then("draw", design=design)
                 if new and not shown.makes_same_as(recipes.Recipe(new.steps[:1], new.model)):  # at whatever size
-                    path.unlink(missing_ok=True)
+                    yield path
+                    break
 
 
 def write(
@@ -141,16 +142,19 @@ def write(
             old = recipes.Recipe((old.steps[0] | {"labels": True},), old.model)
         files.refuse_existing(path, overwrite or bool(old and old.makes_same_as(recipe)))
     kept: list[Tile] = []
-    with ThreadPoolExecutor(1) as writer:  # each tile is compressed while the next is drawn
+    with files.replacing(plan, True, _outdated_sheets(folder, plan)) as partials, ThreadPoolExecutor(1) as writer:
+
+        def save(tile: Tile, path: Path) -> None:
+            partials[path].write_bytes(tile.png())
+
         saving = writer.submit(lambda: None)
         for tile, path in zip(draw(model, list(named.values())), plan, strict=False):
             resized = resize(tile, pixels)
             saving.result()
-            saving = writer.submit(resized.save, path, overwrite=True)
+            saving = writer.submit(save, resized, path)  # each tile is compressed while the next is drawn
             if len(kept) < SHEET_TILES:
                 kept.append(tile)
         saving.result()
-    if len(kept) > 1:
-        sheet(model, kept, columns).save(list(plan)[-1], overwrite=True)
-    _remove_outdated_sheets(folder, plan)
+        if len(kept) > 1:
+            save(sheet(model, kept, columns), list(plan)[-1])
     return list(plan)

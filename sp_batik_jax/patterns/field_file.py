@@ -1,14 +1,12 @@
 """A tile's fields, as they are stored in its PNG. docs/recipes.md gives the layout."""
 
-import contextlib
 import struct
 import zlib
 from pathlib import Path
 
 import numpy as np
-from PIL import PngImagePlugin
 
-from sp_batik_jax import images
+from sp_batik_jax import images, png
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import MAX_FIELDS, Flat
 from sp_batik_jax.patterns import fields, palettes
@@ -16,6 +14,7 @@ from sp_batik_jax.patterns import fields, palettes
 # The capital at the end tells an editor to drop the chunk when it changes the pixels.
 CHUNK = b"spFL"
 VERSION = 1
+_MAX_SAMPLES = 16 * 1024**2  # the largest ink model draws 12 fields of 1,024 px
 _HEADER = struct.Struct(">BHHBB")
 
 
@@ -28,7 +27,7 @@ def encode(flat: Flat) -> bytes:
 def _decode(stored: bytes) -> Flat:
     _, height, width, count, channels = _HEADER.unpack_from(stored)
     samples = height * width * count
-    if not 0 < samples <= fields.MAX_SAMPLES or count > MAX_FIELDS or channels not in (3, 4):
+    if not 0 < samples <= _MAX_SAMPLES or count > MAX_FIELDS or channels not in (3, 4):
         raise ValueError("impossible sizes")
     unpacked = zlib.decompressobj().decompress(stored[_HEADER.size :], count * channels + 2 * samples)
     colours, halves = np.split(np.frombuffer(unpacked, np.uint8), [count * channels])
@@ -43,12 +42,12 @@ def _decode(stored: bytes) -> Flat:
 
 def read(path: Path) -> Flat | None:
     """The fields in a file, if it is a PNG that has them."""
-    stored = None
-    with contextlib.suppress(OSError, SyntaxError, ValueError), PngImagePlugin.PngImageFile(path) as png:
-        stored = next((chunk[1] for chunk in png.private_chunks if chunk[0] == CHUNK), None)
+    stored = png.extras(path).get(CHUNK.decode())
+    if not isinstance(stored, bytes):
+        return None
     if stored and stored[0] > VERSION:
         raise UserError(f"{path} has ink fields of version {stored[0]}, not {VERSION}; upgrade sp-batik-jax.")
     try:
-        return None if stored is None else _decode(stored)
+        return _decode(stored)
     except (ValueError, struct.error, zlib.error) as error:
         raise UserError(f"The ink fields in {path} are damaged; make the file again with `remake`.") from error

@@ -23,8 +23,7 @@ _STAIRS = 0.8
 _AGREEMENT = (0.88, 0.94)
 # A blur shrinks a curve. Taking this much of a second blur away again puts it back.
 _UNSHRINK = 1 + math.sqrt(2)
-# Inks this near in Oklab look alike on cloth, and one with less than this share (2 mm² at 10 cm) is only specks.
-_ALIKE = 0.03
+# An ink with less than this share (2 mm² at 10 cm) is only specks.
 _SPECKS = 2e-4
 _SURVEYED_SIDE = 256
 
@@ -145,14 +144,13 @@ def merged(tile: Flat, count: int) -> Flat:
     """Joins the inks that look alike, then those that change the picture least, until `count` or fewer are left."""
     colours, places = inks(tile)
     areas = np.bincount(places, _areas(tile))[: len(colours)] + 1e-9
-    lab = palettes.oklab(
-        (24 + colours * 0.9).astype(np.uint8)
-    )  # cloth has no black deep enough to show the darkest apart
+    lab = palettes.on_cloth(colours)
     distances, into = np.linalg.norm(lab[:, None] - lab, axis=2), np.arange(len(colours))
+    distinct = distances > palettes.ALIKE
     while len(left := np.unique(into)) > 1:
         pairs = [(a, b) for a in left for b in left if (areas[a], a) < (areas[b], b)]
-        small, large = min(pairs, key=lambda pair: (distances[pair] > _ALIKE, areas[pair[0]] * distances[pair] ** 2))
-        if len(left) <= count and distances[small, large] > _ALIKE:
+        small, large = min(pairs, key=lambda pair: (distinct[pair], areas[pair[0]] * distances[pair] ** 2))
+        if len(left) <= count and distinct[small, large]:
             break
         into[into == small] = large  # which keeps its colour, since a mean of two dyes is muddy
         areas[large] += areas[small]

@@ -1,14 +1,12 @@
 """The films that lie beside a tile or a print: their names, and keeping an earlier design's out of a new set."""
 
-import contextlib
 import dataclasses
 import re
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import palettes, tiles
+from sp_batik_jax.patterns import palettes, recipes, tiles
 from sp_batik_jax.patterns.recipes import Recipe
 from sp_batik_jax.patterns.settings import SMALLEST
 
@@ -34,21 +32,24 @@ def _design(recipe: Recipe) -> Recipe:
     return dataclasses.replace(recipe, steps=tuple(before if last["do"] == "separate" else [*before, last]))
 
 
-def _stale(path: Path, recipe: Recipe) -> Iterator[Path]:
-    """The files named as films of `path` that we did write as films, but of another picture than `recipe` makes."""
+def _belongs(film: Recipe, picture: Recipe | None) -> bool:
+    return picture is not None and _design(film).makes_same_as(_design(picture))
+
+
+def outdated(path: Path, recipe: Recipe, with_films: bool) -> Iterator[Path]:
+    """The files named as films of `path` that we did write as films, but of another picture than `recipe` makes.
+
+    A PNG and a JPEG of one name give their films the same names, so those of the other are not among them.
+    """
     named = re.compile(rf"{re.escape(path.stem)}-\d+-[0-9a-f]{{6}}{re.escape(_suffix(path))}")
-    for file in sorted(path.parent.glob("*")):
+    beside = sorted(path.parent.glob("*"))
+    namesakes = [each for each in beside if each.stem == path.stem and each != path and _suffix(each) == _suffix(path)]
+    for file in beside:
         film = tiles.untouched_recipe(file) if named.fullmatch(file.name) else None
-        if film and film.steps[-1].get("ink") is not None and not _design(film).makes_same_as(_design(recipe)):
+        if film is None or film.steps[-1].get("ink") is None or _belongs(film, recipe):
+            continue
+        owners = [each for each in namesakes if _belongs(film, recipes.read(each))]
+        if not owners:
             yield file
-
-
-@contextlib.contextmanager
-def replacing(path: Path, recipe: Recipe, overwrite: bool) -> Iterator[None]:
-    """Surrounds the writing of `path` and any films, and removes older films only once that has succeeded."""
-    if not overwrite and (film := next(_stale(path, recipe), None)):
-        raise UserError(f"{film} already exists, from another design; choose another --out, or pass --overwrite.")
-    yield
-    for film in _stale(path, recipe):
-        film.unlink()
-        print(f"Removed {film}, a film of the design that was replaced", file=sys.stderr)
+        elif with_films:
+            raise UserError(f"{file} is a film of {owners[0]}, and these would mix with it; choose another --out.")

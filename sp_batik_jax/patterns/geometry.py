@@ -85,15 +85,17 @@ class Plan:
 
     @property
     def trimmed(self) -> str:
-        return "{:g}×{:g} cm".format(*(round(side, 2 if self.exact else 1) for side in self.centimetres))
+        """The size in the user's own unit."""
+        return lengths.written(self.settings.size or self.settings.tile_size, *self.centimetres)
 
     def summary(self) -> str:
         """Such as "90×90 cm, 10,630×10,630 px at 300 dpi, tiles 7.99 cm wide"."""
-        said = [self.trimmed + (f" and {10 * self.bleed / self.settings.per_cm:.1f} mm of bleed" if self.bleed else "")]
+        bleed = lengths.written(self.settings.bleed, self.bleed / self.settings.per_cm)
+        said = [self.trimmed + (f" and {bleed} of bleed" if self.bleed else "")]
         said += [] if self.exact else [f"{self.width:,}×{self.height:,} px at {self.settings.dpi} dpi"]
-        said += [f"tiles {round(self.tile_centimetres, 2):g} cm wide"]
+        said += [f"tiles {lengths.written(self.settings.tile_size, self.tile_centimetres)} wide"]
         changes = [f"stretched {self.stretch:.1%}"] if self.stretch >= 0.002 else []
-        changes += [f"turned {abs(self.turn):.1f}°"] if abs(self.turn) >= 0.1 else []
+        changes += [f"set at {self.settings.angle + self.turn:.1f}°"] if abs(self.turn) >= 0.1 else []
         said += [f"{' and '.join(changes)} to fit"] if changes else []
         if self.border_repeats:
             said += ["a border of {}×{} repeats".format(*self.border_repeats)]
@@ -208,15 +210,17 @@ def _side(
 def _bordered(plain: Plan, cells: Mapping[str, Cell]) -> Plan:
     settings, exact, bleed = plain.settings, plain.exact, plain.bleed
     sides = plain.width - 2 * bleed, plain.height - 2 * bleed
-    centimetres = lengths.length(settings.border_width or settings.tile_size)
+    asked = settings.border_width or settings.tile_size
+    centimetres = lengths.length(asked)
+    border = f"A border {lengths.written(asked, centimetres)} wide"
     width = _whole(centimetres * settings.per_cm, exact)
     if 2 * width >= min(sides) - 1e-6:
-        room = f"give a --border-width under {min(plain.centimetres) / 2:.3g} cm"
-        raise UserError(f"A border {centimetres:g} cm wide leaves no middle in a piece of {plain.trimmed}; {room}.")
+        room = f"give a --border-width under {lengths.written(settings.size, min(plain.centimetres) / 2)}"
+        raise UserError(f"{border} leaves no middle in a piece of {plain.trimmed}; {room}.")
     rectangles = {role: nearest_rectangle(cells[role].matrix) for role in cells if role != "tile"}
     natural = width * float(np.divide(*rectangles["border"][1]))
     if min(width, natural) < 2 or max(width, natural) * width > MAX_TILE_PIXELS:
-        raise UserError(f"A border {centimetres:g} cm wide is too fine or too large at this dpi; change one of them.")
+        raise UserError(f"{border} is too fine or too large at this dpi; change one of them.")
     counts = [max(1, round((side - 2 * width) / natural)) for side in sides]
     runs = [_runs(side - 2 * width, count, exact) for side, count in zip(sides, counts, strict=True)]
     spans, mitre = {role: span for role, (span, _) in rectangles.items()}, np.array([runs[0][0][1], width], float)

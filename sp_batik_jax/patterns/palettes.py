@@ -12,6 +12,10 @@ from sp_batik_jax.errors import UserError
 Inks = UInt8[np.ndarray, "_ 3"]
 
 MAX_INKS = 32
+# Inks this near in `on_cloth` look alike.
+ALIKE = 0.03
+# And inks this near may be given one dye.
+_SHARED = 0.12
 # Each runs from dark to light.
 PALETTES = {
     "sogan": "24160e 5a3418 9a6229 d1a55f f3e6c8",
@@ -47,16 +51,50 @@ _RGB = re.compile(rf"(?:(?:rgb)?\( *|(?<![^\s;])){_LEVEL},{_LEVEL},{_LEVEL}(?: *
 # A hex colour, a name of one word or several, or anything else.
 _WORD = re.compile(rf"{_HEX}|[a-z]+(?:[ -]+(?!{_HEX})[a-z]+)*\b|[^\s,;]+")
 _LEVELS = np.arange(256) / 255
-_LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
+LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.055) ** 2.4)
 
 
 def oklab(colours: UInt8[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
-    cones = np.cbrt(_LINEAR.astype(np.float32)[colours] @ _TO_CONES.T.astype(np.float32))
+    cones = np.cbrt(LINEAR.astype(np.float32)[colours] @ _TO_CONES.T.astype(np.float32))
     return cones @ _TO_LAB.T.astype(np.float32)
+
+
+def on_cloth(colours: UInt8[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
+    """Oklab as printed: cloth has no black deep enough to show the darkest colours apart."""
+    return oklab((24 + np.arange(256) * 0.9).astype(np.uint8)[colours])
+
+
+def squared_distances(colours: Float[np.ndarray, "n 3"], others: Float[np.ndarray, "m 3"]) -> Float[np.ndarray, "n m"]:
+    """From each colour to each of the others."""
+    lightness, a, b = ((colours[:, None, axis] - others[:, axis]) ** 2 for axis in range(3))
+    return lightness + a + b
 
 
 def dark_to_light(inks: Inks) -> Inks:
     return inks[np.argsort(oklab(inks)[:, 0], kind="stable")]
+
+
+def _tones(inks: Inks) -> Float[np.ndarray, " _"]:
+    """Lightness, from 0 for the darkest of them to 1 for the lightest."""
+    lightness = on_cloth(inks)[:, 0]
+    return (lightness - lightness.min()) / (np.ptp(lightness) + 1e-9)
+
+
+def by_tone(inks: Inks, dyes: Inks) -> Inks:
+    """For each ink, the dye nearest its tone. Both run from dark to light, and there must be enough dyes.
+
+    No ink gets a darker dye than a darker ink does, and only inks that look much alike can share one.
+    """
+    errors, order = (_tones(inks)[:, None] - _tones(dyes)) ** 2, np.arange(len(dyes))
+    gaps = np.linalg.norm(np.diff(on_cloth(inks), axis=0), axis=1)
+    # For each dye, the best choices that give it to the latest ink, and what they cost.
+    choices, costs = order[:, None], errors[0]
+    for gap, error in zip(gaps, errors[1:], strict=True):
+        sharing = gap**2 if gap < _SHARED else np.inf
+        totals = np.where(order[:, None] < order, costs[:, None], np.inf)
+        np.fill_diagonal(totals, costs + sharing)
+        choices, costs = np.column_stack([choices[totals.argmin(axis=0)], order]), totals.min(axis=0) + error
+    return dyes[choices[costs.argmin()]]
 
 
 def hexes(inks: Inks) -> list[str]:

@@ -1,10 +1,7 @@
 """A piece as a PDF at true size. Each ink is a spot colour, its shapes stored once and placed for every repeat."""
 
 import io
-import itertools
-import math
 import unicodedata
-from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image
@@ -21,7 +18,6 @@ POINTS_PER_INCH = 72
 FONT = ttfonts.TTFont("DejaVuSans", lettering.FONT)
 pdfmetrics.registerFont(FONT)
 _MAX_POINTS = 14_400  # the longest page that Acrobat opens
-_MAX_REPEATS = 100_000
 _OVERLAP = 0.005  # centimetres of each part over the next, so that no hairline shows between them
 _LETTERED = 96  # pixels to the em
 
@@ -85,21 +81,6 @@ def _operators(curves: tracing.Curves) -> str:
     return "\n".join([*lines, "f"])
 
 
-def _repeats(part: geometry.Part, unit: shapes.Shapes) -> Iterator[tuple[int, int]]:
-    """The corner, in samples, of each unit that reaches the part."""
-    steps, origin = unit.placing(part)
-    period = steps * unit.unit
-    corners = (part.outline - origin) @ np.linalg.inv(period).T
-    low, high = np.floor(corners.min(axis=0) + 1e-6).astype(int), np.ceil(corners.max(axis=0) - 1e-6).astype(int)
-    if math.prod((high - low).tolist()) > _MAX_REPEATS:
-        raise UserError(f"A PDF can't hold over {_MAX_REPEATS:,} repeats; lower the size, or write one with --one.")
-    for place in itertools.product(range(low[0], high[0]), range(low[1], high[1])):
-        start = origin + period @ place
-        reaches = start + period.clip(min=0).sum(axis=1) > part.outline.min(axis=0)
-        if (reaches & (start + period.clip(max=0).sum(axis=1) < part.outline.max(axis=0))).all():
-            yield place[0] * unit.unit[0], place[1] * unit.unit[1]
-
-
 def _grown(outline: geometry.Outline, by: float) -> geometry.Outline:
     """A convex outline with each side moved outward."""
     normals = (np.roll(outline, -1, axis=0) - outline)[:, ::-1] * (1, -1)
@@ -125,7 +106,7 @@ def _draw(
         document.drawPath(outline, stroke=0, fill=1)
     steps, origin = unit.placing(part)
     document.addLiteral(" ".join(f"{number:.9f}" for number in (*steps.T.ravel(), *origin)) + " cm")
-    repeats = list(_repeats(part, unit))
+    repeats = list(unit.repeats(part))
     for ink in unit.layers:  # a whole ink at a time, so that neighbours overlap only in the same one
         document.setFillColor(spots[ink])
         for x, y in repeats:
@@ -152,7 +133,9 @@ def encode(piece: Piece) -> bytes:
             document.endForm()
     document.addLiteral(f"{points:.9f} 0 0 {-points:.9f} 0 {height:.6f} cm")
     # A trap lasts only if the darker ink prints over it. Otherwise each ink knocks out what runs under it.
-    document.setFillOverprint(bool(lengths.allowance(piece.settings.trap)))
+    trapped = bool(lengths.allowance(piece.settings.trap))
+    document.setFillOverprint(trapped)
+    document._doc.info.trapped = str(trapped)  # or a printer's software may trap it again
     for part in plan.parts:
         _draw(document, part, units[part.role], spots, _OVERLAP * piece.settings.per_cm)
     document.showPage()

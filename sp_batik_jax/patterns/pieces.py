@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,27 +12,30 @@ from jaxtyping import UInt8
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat
-from sp_batik_jax.patterns import colour, fields, geometry, layouts, lengths, palettes, recipes, screens
+from sp_batik_jax.patterns import cleaning, colour, fields, geometry, layouts, lengths, palettes, recipes
 from sp_batik_jax.patterns.settings import SMALLEST, Print
 from sp_batik_jax.patterns.tiles import Tile
 
 # In Oklab: how far the cloth's colour may be from the ink that it stands for, and from one beside bare cloth.
 _NEAR_GROUND = 0.12
 _AS_GROUND = 0.03
+_WORTH_SAYING = 5e-5  # of a tile
 
 
 @functools.lru_cache(maxsize=8)
-def _printable(tile: Tile, bare: str, smallest: float, layout: str, sides: tuple[float, ...]) -> Tile:
-    """Without the ink that the cloth stands for, or detail too fine. Kept, since previews ask again and again."""
-    flat = colour.flat_of(tile)
+def _printable(
+    tile: Tile, bare: str, smallest: float, layout: str, sides: tuple[float, ...]
+) -> tuple[Tile, cleaning.Changes]:
+    """Without detail too fine, or the ink that the cloth stands for. Kept, since previews ask again and again."""
+    flat, changes = colour.flat_of(tile), cleaning.Changes()
+    if smallest:
+        flat, changes = cleaning.cleaned(flat, layouts.cells(layout), np.reshape(sides, (2, 2)), smallest)
     inks, places = fields.inks(flat)
     if bare in palettes.hexes(inks):
         table = fields.colour_table(inks, 4)
         table[palettes.hexes(inks).index(bare)] = images.CLEAR
         flat = type(flat)(flat.fields, table[places])
-    if smallest and flat.palette[:, 3:].all(axis=1).any():
-        flat = screens.cleaned(flat, layouts.cells(layout), np.reshape(sides, (2, 2)), smallest)
-    return dataclasses.replace(tile, fields=flat)
+    return dataclasses.replace(tile, fields=flat), changes
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -57,11 +61,21 @@ class Piece:
         """For a vector file."""
         return geometry.plan(self.settings, {role: tile.cell for role, tile in self._given.items()}, exact=True)
 
+    def flattened(self) -> "Piece":
+        """In flat inks. A tile that is not in them yet is reduced, and such a border gets the tile's."""
+        if self.is_flat:
+            return self
+        tile = self.tile if self.tile.flat else colour.reduce(self.tile)
+        border, corner = (
+            each and (each if each.flat else colour.matched(each, tile)) for each in (self.border, self.corner)
+        )
+        return dataclasses.replace(self, tile=tile, border=border, corner=corner)
+
     def for_screens(self, name: str = "") -> "Piece":
-        """As its films and its PDF show it: under `name` and cleaned of fine detail, unless its settings say."""
+        """As its films and its PDF show it: flat, and under `name` and cleaned, unless its settings say."""
         name = self.settings.name or ("" if self.recorded else name)
         settings = dataclasses.replace(self.settings, name=name, smallest=self.settings.smallest or SMALLEST)
-        return self if settings == self.settings else dataclasses.replace(self, settings=settings)
+        return (self if settings == self.settings else dataclasses.replace(self, settings=settings)).flattened()
 
     @property
     def ground(self) -> UInt8[np.ndarray, "3"] | None:
@@ -82,11 +96,10 @@ class Piece:
         return ""
 
     @functools.cached_property
-    def tiles(self) -> dict[str, Tile]:
-        """The tile of each role, as it prints."""
+    def _printed(self) -> dict[str, tuple[Tile, cleaning.Changes]]:
         bare, smallest = self._bare_ink(), lengths.allowance(self.settings.smallest)
         if not bare and not smallest:
-            return self._given
+            return {role: (tile, cleaning.Changes()) for role, tile in self._given.items()}
         printed = {}
         for role, tile in self._given.items():
             parts = (part for part in self.exact_plan.parts if part.role == role)
@@ -94,6 +107,11 @@ class Piece:
             upright = np.linalg.cholesky(part.matrix.T @ part.matrix).T / self.settings.per_cm  # whatever its angle
             printed[role] = _printable(tile, bare, smallest, part.layout, tuple(upright.round(8).ravel().tolist()))
         return printed
+
+    @functools.cached_property
+    def tiles(self) -> dict[str, Tile]:
+        """The tile of each role, as it prints."""
+        return {role: tile for role, (tile, _) in self._printed.items()}
 
     @property
     def is_flat(self) -> bool:
@@ -107,14 +125,19 @@ class Piece:
             raise UserError("The ground is the tile's only colour, so there is nothing to print; leave out --ground.")
         return palettes.dark_to_light(np.unique(found, axis=0))
 
-    @property
-    def unprinted(self) -> dict[str, str]:
-        """Each of the tiles' colours that is not among the inks, and why."""
+    def notes(self) -> Iterator[str]:
+        """Sentences on how what is printed differs from what was drawn."""
+        smallest, bare = self.settings.smallest, self._bare_ink()
+        for role, (_, changes) in self._printed.items():
+            if changes.thickened >= _WORTH_SAYING:
+                yield f"Lines under {smallest} were thickened, over {changes.thickened:.2%} of the {role}."
+            if changes.removed >= _WORTH_SAYING:
+                yield f"Specks and fringes under {smallest} were removed, from {changes.removed:.2%} of the {role}."
+            if changes.too_fine >= _WORTH_SAYING:
+                yield f"Lines under {smallest} had no room to be thickened, in {changes.too_fine:.2%} of the {role}."
         given = (ink for tile in self._given.values() for ink in palettes.hexes(fields.inks(colour.flat_of(tile))[0]))
-        lost, bare = (ink for ink in given if ink not in palettes.hexes(self.inks)), self._bare_ink()
-        return {
-            ink: "it is the ground" if ink == bare else f"none of it is {self.settings.smallest} wide" for ink in lost
-        }
+        for ink in dict.fromkeys(ink for ink in given if ink not in palettes.hexes(self.inks)):
+            yield f"{ink} is not printed, since it is {'the ground' if ink == bare else 'only specks and fringes'}."
 
     def places(self, flat: Flat) -> UInt8[np.ndarray, "_"]:
         """Each field's place among the piece's inks. The place after the last is the bare cloth."""
@@ -122,4 +145,5 @@ class Piece:
 
     def recipe(self, action: str, **more: Any) -> recipes.Recipe:
         edging = {role: json.loads(tile.recipe.text()) for role, tile in self._given.items() if role != "tile"}
-        return self.recorded or self.tile.recipe.then(action, **dataclasses.asdict(self.settings), **edging, **more)
+        settings = dataclasses.asdict(self.settings) | {"size": lengths.spelt_out(self.settings.size)}
+        return self.recorded or self.tile.recipe.then(action, **settings, **edging, **more)

@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 from PIL import GifImagePlugin, Image
 
-from sp_batik_jax import images
+from sp_batik_jax import images, png
 from sp_batik_jax.errors import UserError
 
 KEY = "sp-batik-recipe"
@@ -89,6 +89,8 @@ def _texts(path: Path) -> list[str]:
     if path.suffix.lower() == ".pdf":  # a packet is left unpacked so that it can be found like this
         packets = re.findall(rb"<x:xmpmeta .{0,1000000}?</x:xmpmeta>", path.read_bytes(), re.DOTALL)
         return [text for packet in packets[:1] for text in ElementTree.fromstring(packet).itertext()]
+    if text := png.extras(path).get(KEY):
+        return [str(text)]
     with images.opened(path) as header:
         if isinstance(header, Image.Image):  # a BMP
             return []
@@ -98,14 +100,14 @@ def _texts(path: Path) -> list[str]:
                 return [gif.info.get("comment", b"").decode()]
         if loader.startswith(("webp", "jpeg")):
             return list(ElementTree.fromstring(header.get(XMP_FIELD)).itertext())
-        return [header.get(field) for field in header.get_fields() if field.endswith((KEY, TIFF_FIELD))]
+        return [header.get(field) for field in header.get_fields() if field == TIFF_FIELD]
 
 
 def read(path: Path) -> Recipe | None:
     """The recipe in a PNG, TIFF, JPEG, GIF, WebP, SVG or PDF file, if it has one."""
     try:
         stored = json.loads(next(text for text in _texts(path) if text.startswith(f'{{"{KEY}"')))
-    except (StopIteration, UserError, SyntaxError, ValueError, RecursionError):
+    except (StopIteration, OSError, UserError, SyntaxError, ValueError, RecursionError):
         return None
     if stored[KEY] != VERSION:
         raise UserError(f"{path} has a recipe of version {stored[KEY]!r}, not {VERSION}; upgrade sp-batik-jax.")

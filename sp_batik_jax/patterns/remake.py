@@ -7,7 +7,7 @@ from typing import Any
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import animation, colour, explore, lengths, recipes, repeat, tiles, vector
+from sp_batik_jax.patterns import animation, colour, explore, fields, lengths, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.pieces import Piece
 from sp_batik_jax.patterns.settings import Print
 from sp_batik_jax.patterns.tiles import FilePath, Tile
@@ -92,6 +92,17 @@ def _tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Tile:
     return tile
 
 
+def _in_its_own_inks(tile: Tile, recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Tile:
+    """Another version may find other inks in a picture. A tile that was reduced last shows which were found then."""
+    *before, last = recipe.steps
+    if last["do"] != "reduce" or tiles.digest(tile.pixels) == recipe.pixels or not tiles.untouched_recipe(file):
+        return tile
+    if not (stored := fields.painted(images.decode(file))):
+        return tile
+    unreduced = _tile(dataclasses.replace(recipe, steps=tuple(before)), file, source)
+    return colour.reduce(unreduced, **_settings(last), inks=fields.inks(stored)[0])
+
+
 def _upgraded(old: Print) -> Print:
     """The first prints were cut at the nearest pixel even if that broke a repeat, and their films were bare."""
     sides = (max(1, round(side / lengths.CM_PER_INCH * old.dpi)) for side in lengths.size(old.size))
@@ -127,7 +138,7 @@ def _follow(recipe: recipes.Recipe, file: Path, out: Path, source: FilePath | No
     elif last["do"] == "repeat":
         repeat.save(_piece(recipe, file, source), out, overwrite=overwrite, ink=last["ink"])
     else:
-        tile = _tile(recipe, file, source)
+        tile = _in_its_own_inks(_tile(recipe, file, source), recipe, file, source)
         colour.write(tile, out, overwrite=overwrite)
         return tile
     return None

@@ -1,6 +1,5 @@
 """Print files and films, streamed to disk so that the cloth is never held whole, and previews of both."""
 
-import contextlib
 import functools
 import os
 from pathlib import Path
@@ -24,6 +23,9 @@ _MAX_ZOOM = 1000
 _MAX_TRAP_PIXELS = 24
 _JPEG_SIDE = 65_500
 _CLASSIC_TIFF_BYTES = 3_000_000_000  # its offsets end at 4 GB, and compression may add a little
+_COLOUR_TIFF: dict[str, object] = {"compression": "deflate", "level": 3, "predictor": "horizontal"}
+# Group 4 with white as zero is the one-bit form that printers' software lists.
+_FILM_TIFF: dict[str, object] = {"compression": "ccittfax4", "miniswhite": True}
 
 
 def _film(
@@ -103,7 +105,7 @@ def _save(image: pyvips.Image, dpi: int, recipe: recipes.Recipe, path: Path) -> 
     else:
         cloth.set_type(pyvips.GValue.refstr_type, recipes.TIFF_FIELD, recipe.text())
         big = cloth.width * cloth.height * cloth.bands > _CLASSIC_TIFF_BYTES
-        packing = {"compression": "deflate", "level": 3, "predictor": "none" if film else "horizontal"}
+        packing = _FILM_TIFF if film else _COLOUR_TIFF
         save = functools.partial(cloth.tiffsave_target, resunit="inch", bigtiff=big, **packing)
     try:
         target = pyvips.Target.new_to_file(os.fsencode(path))
@@ -120,27 +122,23 @@ def save(
     With `ink`, it writes only the film of the `ink`th darkest.
     """
     path = tiles.require_suffix(path, ".png", ".tif", ".tiff", *(films.JPEG if ink is None else ()))
-    piece = piece.for_screens(path.stem) if separations or ink is not None else piece
+    files.refuse_existing(path, overwrite)
+    for_screens = separations or ink is not None
+    piece = piece.for_screens(path.stem) if for_screens else piece
     if max(piece.plan.width, piece.plan.height) > _JPEG_SIDE and path.suffix.lower() in films.JPEG:
         raise UserError(f"A JPEG can't be over {_JPEG_SIDE:,} px a side; write a .tif, or lower the size or the dpi.")
-    files.refuse_existing(path, overwrite)
-    named = {path: ink} | {
-        name: index for index, name in enumerate(films.paths(path, piece.inks) if separations else ())
-    }
-    for name in named:
-        files.refuse_existing(name, overwrite)
-    # Every film is cut from the same enlargement, so together they cover the cloth with no gap.
-    places = raster.places(piece) if separations or ink is not None else None
-    made = {
-        name: raster.colours(piece, inked=places)
-        if index is None
-        else _film(piece, places, index, _film_box(piece), (0, 0), 1.0)
-        for name, index in named.items()
-    }
-    with films.replacing(path, piece.recipe("repeat", ink=ink), overwrite), contextlib.ExitStack() as unfinished:
-        for name, image in made.items():
-            recipe = piece.recipe("repeat", ink=named[name])
-            _save(image, piece.settings.dpi, recipe, unfinished.enter_context(files.atomic(name)))
+    film_names = films.paths(path, piece.inks) if separations else []
+    named = {path: ink} | {name: index for index, name in enumerate(film_names)}
+    outdated = films.outdated(path, piece.recipe("repeat", ink=ink), separations)
+    with files.replacing(named, overwrite, outdated) as partials:
+        # Every film is cut from the same enlargement, so together they cover the cloth with no gap.
+        places = raster.places(piece) if for_screens else None
+        for name, index in named.items():
+            if index is None:
+                image = raster.colours(piece, inked=places)
+            else:
+                image = _film(piece, places, index, _film_box(piece), (0, 0), 1.0)
+            _save(image, piece.settings.dpi, piece.recipe("repeat", ink=index), partials[name])
     return list(named)
 
 

@@ -3,11 +3,14 @@
 import dataclasses
 import functools
 import itertools
+import math
+from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy import ndimage
 
+from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Planes
 from sp_batik_jax.patterns import colour, layouts, lengths, screens, tracing
 from sp_batik_jax.patterns.geometry import Matrix, Part, Point
@@ -25,6 +28,7 @@ _SPACING = 0.01
 # A larger pattern is traced in bands, for memory's sake, and since libxml2 refuses a path of over 10 MB.
 _BAND_SAMPLES = 40_000_000
 _BAND_EDGES = 300_000
+_MAX_REPEATS = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +47,20 @@ class Shapes:
         """From samples to the page."""
         steps = part.matrix / self.tile
         return steps, part.origin - steps @ np.full(2, self.shift)
+
+    def repeats(self, part: Part) -> Iterator[tuple[int, int]]:
+        """The corner, in samples, of each unit that reaches the part."""
+        steps, origin = self.placing(part)
+        period = steps * self.unit
+        corners = (part.outline - origin) @ np.linalg.inv(period).T
+        low, high = np.floor(corners.min(axis=0) + 1e-6).astype(int), np.ceil(corners.max(axis=0) - 1e-6).astype(int)
+        if math.prod((high - low).tolist()) > _MAX_REPEATS:
+            raise UserError(f"A PDF can't hold over {_MAX_REPEATS:,} repeats; lower the size, or write one with --one.")
+        for place in itertools.product(range(low[0], high[0]), range(low[1], high[1])):
+            start = origin + period @ place
+            reaches = start + period.clip(min=0).sum(axis=1) > part.outline.min(axis=0)
+            if (reaches & (start + period.clip(max=0).sum(axis=1) < part.outline.max(axis=0))).all():
+                yield place[0] * self.unit[0], place[1] * self.unit[1]
 
 
 def _strongest(values: Planes, chosen: Bool[np.ndarray, "_"]) -> Float[np.ndarray, "_ _"]:

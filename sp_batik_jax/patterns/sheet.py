@@ -9,9 +9,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
-from sp_batik_jax import files, images
+from sp_batik_jax import files, images, png
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import colour, fields, lengths, lettering, palettes, repeat, tiles
 from sp_batik_jax.patterns.pieces import Piece
@@ -19,6 +19,7 @@ from sp_batik_jax.patterns.settings import Print
 from sp_batik_jax.patterns.tiles import Tile
 
 MAX_DESIGNS = 500
+_PAGE_KEY = "sp-batik-sheet-page"
 _DPI = 200
 _PER_CM = _DPI / lengths.CM_PER_INCH
 _PAPER_CM = (14, 60)
@@ -80,7 +81,7 @@ def _card(entry: Entry, left: float, top: float, width: float, height: float) ->
     yield _Item(entry.name, left, top + height + 0.15, width, 0.34)
     scale = "actual size" if reduction == 1 else f"1:{reduction}"
     turned = f" at {asked.angle:g}°" if asked.angle else ""
-    about = f"{round(tile_cm, 2):g} cm {asked.layout} repeat{turned}, shown at {scale}"
+    about = f"{lengths.written(asked.tile_size, tile_cm)} {asked.layout} repeat{turned}, shown at {scale}"
     yield _Item(about, left, top + height + 0.62, width, 0.26)
     for index, ink in enumerate(_inks(entry)):
         row, column = divmod(index, int(width // _SWATCH[0]))
@@ -101,9 +102,11 @@ class Page:
     def items(self) -> list[_Item]:
         return [*self.headings, *(item for card in self.cards for item in _card(*card))]
 
-    def png(self) -> bytes:
-        written = io.BytesIO()
-        _drawn(self).save(written, "PNG", dpi=(_DPI, _DPI), compress_level=3)
+    def png(self, number: int = 1) -> bytes:
+        """It carries its number, by which `page_of` knows it."""
+        written, text = io.BytesIO(), PngImagePlugin.PngInfo()
+        text.add_text(_PAGE_KEY, str(number))
+        _drawn(self).save(written, "PNG", dpi=(_DPI, _DPI), compress_level=3, pnginfo=text)
         return written.getvalue()
 
     def preview(self, pixels: int, box: tuple[float, ...]) -> images.Picture:
@@ -181,6 +184,11 @@ def _pdf(laid_out: list[Page], title: str) -> bytes:
     return document.getpdfdata()
 
 
+def page_of(path: Path) -> str:
+    """The number of a sheet's page that was written as a PNG; "" for any other file."""
+    return str(png.extras(path).get(_PAGE_KEY, "")) if path.is_file() else ""
+
+
 def write(
     entries: Sequence[Entry],
     path: tiles.FilePath,
@@ -192,9 +200,9 @@ def write(
     """Writes the `pages` as one PDF, or a PNG for each. Returns the paths."""
     path, laid_out = tiles.require_suffix(path, ".pdf", ".png"), pages(entries, paper, title, columns)
     if path.suffix.lower() == ".pdf":
-        contents = {path: _pdf(laid_out, title)}
-    else:
-        names = itertools.chain([path], (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2)))
-        contents = {name: page.png() for page, name in zip(laid_out, names, strict=False)}
-    files.write_new(contents, overwrite)
+        files.write_new({path: _pdf(laid_out, title)}, overwrite)
+        return [path]
+    names = [path, *(path.with_stem(f"{path.stem}-{number}") for number in range(2, MAX_DESIGNS + 1))]
+    contents = {names[index]: page.png(index + 1) for index, page in enumerate(laid_out)}
+    files.write_new(contents, overwrite, (name for number, name in enumerate(names, 1) if page_of(name) == str(number)))
     return list(contents)

@@ -1,18 +1,24 @@
-"""Palettes from where designers keep them: GIMP's and Adobe's files, a list of hex values, or a picture."""
+"""Palettes from where designers keep them. A file gives all its colours and no others, or is refused."""
 
 import codecs
+import csv
 import re
 import struct
+from pathlib import PurePath
 
 import numpy as np
 import pyvips
+from PIL import ImageColor
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import colour, palettes, tiles
 
+_FORMATS = "save it as a .gpl, .ase or picture, or as text with one colour to a line"
+_UNSUPPORTED = (".aco", ".act", ".acb", ".swatches", ".kpl", ".sketchpalette", ".xml", ".svg")
 _MAX_BYTES = 1_000_000
 _PICTURE_SIDE = 512
+_FEW_PIXELS = 256  # a picture no larger has a pixel or so for each colour
 _COLOUR_BLOCK = 1
 # Adobe's colour models: libvips's name for each, and what its levels are multiplied by there.
 _MODELS = {
@@ -21,7 +27,9 @@ _MODELS = {
     b"CMYK": ("cmyk", [255] * 4),
     b"LAB ": ("lab", [100, 1, 1]),
 }
-_GIMP_ROW = re.compile(r"^[ \t]*(\d{1,3})[ \t]+(\d{1,3})[ \t]+(\d{1,3})(?!\S)", re.MULTILINE)
+_WIDE = codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE
+_HEX = re.compile(r"#?[0-9a-f]{6}")
+_LEVEL_HEADINGS = (["r", "g", "b"], ["red", "green", "blue"])
 
 
 def _adobe_colour(block: bytes) -> str:
@@ -47,25 +55,80 @@ def _adobe(content: bytes) -> list[str]:
     return found
 
 
+def _unread(text: str) -> UserError:
+    return UserError(f"{text[:40]!r} is not one opaque colour; {_FORMATS}.")
+
+
+def _of_levels(levels: list[str]) -> str:
+    if len(levels) != 3 or not all(level.isdecimal() for level in levels):
+        raise _unread(" ".join(levels))
+    return f"#{bytes(map(int, levels)).hex()}"
+
+
+def _paint_net_colour(line: str) -> str:
+    """Opacity comes first."""
+    if not re.fullmatch("ff[0-9a-f]{6}", line):
+        raise _unread(line)
+    return f"#{line[2:]}"
+
+
+def _css(text: str) -> list[str]:
+    """Every declaration's value is one colour, or has no colour in it."""
+    found = []
+    for value in re.findall(r":([^:;{}]*)(?=[;}]|\Z)", re.sub(r"/\*.*?\*/|//.*?$", "", text, flags=re.S | re.M)):
+        value = re.sub(r"var\([^,()]*\)|!important|!default", "", value).strip()
+        plain = re.sub(r"(?<=^#[0-9a-f]{6})ff$", "", re.sub(r"(?<=[\d%])(deg)?[ ,]+(?=\d)", ",", value))
+        if re.search("[#(]", value) or {*value.split()} & {*ImageColor.colormap}:
+            try:
+                red, green, blue = ImageColor.getrgb(plain)  # type: ignore[misc]
+                found.append(f"#{bytes((red, green, blue)).hex()}")
+            except ValueError:
+                raise _unread(value) from None
+    return list(dict.fromkeys(found))
+
+
+def _table(lines: list[str]) -> list[str] | None:
+    """The one column of hex values, or else those headed R, G and B. None if the lines are no such table."""
+    delimiter = next((each for each in "\t;," if each in lines[-1]), "")
+    split = csv.reader(lines, delimiter=delimiter) if delimiter else (line.rsplit(maxsplit=1) for line in lines)
+    rows = [[cell.strip() for cell in row] for row in split]
+    if len(rows) < 2 or len({*map(len, rows)}) > 1:
+        return None
+    has_heading = not re.search(r"[#\d]", lines[0]) and not any(map(_HEX.fullmatch, rows[0]))
+    columns = [column[has_heading:] for column in zip(*rows, strict=True)]
+    hexes = [column for column in columns if all(map(_HEX.fullmatch, column))]
+    hexes = [column for column in hexes if not "".join(column).isdecimal()] or hexes  # the others number the dyes
+    if len(hexes) == 1 and (len(columns) > 1 or rows[0][0] in ("hex", "colour", "color")):
+        return [f"#{cell[-6:]}" for cell in hexes[0]]
+    for headings in _LEVEL_HEADINGS:
+        if {*headings} <= {*rows[0]}:
+            return [_of_levels([row[rows[0].index(heading)] for heading in headings]) for row in rows[1:]]
+    return None
+
+
 def _text(content: bytes) -> list[str]:
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = "\n".join(content.decode("utf-16" if wide else "utf-8-sig", "replace").splitlines())
-    if text.lstrip().startswith("GIMP Palette"):
-        return [f"#{bytes(map(int, levels)).hex()}" for levels in _GIMP_ROW.findall(text)]
-    # Beside names, or in CSS, only a # tells a colour from a word.
-    marked = re.findall(r"#([0-9a-f]{6}|[0-9a-f]{3})(?:ff)?\b", text, re.IGNORECASE)
-    alone = re.findall(r"^\W*?[0-9a-f]{6}\W*$", text, re.IGNORECASE | re.MULTILINE)
-    if len(marked) > max(1, len(alone) - 1):
-        return list(dict.fromkeys(f"#{each.lower()}" for each in marked))
-    return palettes.hexes(palettes.parse(re.sub(r"[\"'\[\]\t]", " ", text).replace("\n", ";")))
+    text = content.decode("utf-16" if content.startswith(_WIDE) else "utf-8-sig", "replace").lower()
+    first, *rest = lines = [line.strip() for line in text.splitlines() if line.strip(" \t,;")] or [""]
+    if first == "gimp palette":
+        return [_of_levels(line.split()[:3]) for line in rest if not line.startswith(("#", "name:", "columns:"))]
+    if first == "jasc-pal":
+        return [_of_levels(line.split()) for line in rest[2:]]
+    if re.match(r";\s*paint\.net", first):
+        return [_paint_net_colour(line) for line in rest if not line.startswith(";")]
+    if re.search(r"{\s*[\w/-]|^\s*(--|[$@])[\w-]+\s*:", text, re.MULTILINE):
+        return _css(text)
+    return _table(lines) or palettes.hexes(palettes.parse(re.sub(r"[\"'\[\]\t]", " ", ";".join(lines))))
 
 
 def _picture(source: images.Source, count: int | None) -> list[str]:
-    tile = tiles.from_pixels(images.decode(source))
-    if not tile.flat:
-        small = tiles.from_pixels(images.decode(source, _PICTURE_SIDE))
-        tile = colour.reduce(small, count or colour.COLOURS, "p1", keep_size=True)
-    return palettes.hexes(colour.inks_of(tile)[0])
+    pixels = images.decode(source)
+    tile = tiles.from_pixels(pixels.repeat(2, axis=0).repeat(2, axis=1) if 1 in pixels.shape else pixels, "it")
+    if tile.flat:
+        return palettes.hexes(colour.inks_of(tile)[0])
+    if pixels.shape[0] * pixels.shape[1] <= _FEW_PIXELS:
+        return palettes.hexes(np.unique(pixels[..., :3].reshape(-1, 3), axis=0))
+    small = tile if min(pixels.shape[:2]) <= _PICTURE_SIDE else tiles.from_pixels(images.decode(source, _PICTURE_SIDE))
+    return palettes.hexes(colour.inks_of(colour.reduce(small, count, "p1", keep_size=True))[0])
 
 
 def read(source: tiles.FilePath | bytes, count: int | None = None) -> str:
@@ -78,15 +141,19 @@ def read(source: tiles.FilePath | bytes, count: int | None = None) -> str:
             given, name, content = path, str(path), file.read(_MAX_BYTES + 1)
     else:
         raise UserError(f"There is no file {path}; give a .gpl or .ase file, a list of hex colours, or a picture.")
+    if (suffix := PurePath(name).suffix.lower()) in _UNSUPPORTED:
+        raise UserError(f"Can't read {name}: {suffix} files are not supported; {_FORMATS}.")
     adobe = content.startswith(b"ASEF")
-    picture = (
-        not adobe and b"\0" in content[:4096] and not content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    )
+    picture = not adobe and b"\0" in content[:4096] and not content.startswith(_WIDE)
     if len(content) > _MAX_BYTES and not picture:
         raise UserError(f"{name} is over 1 MB; save a palette of just the colours to print.")
     try:
         found = _picture(given, count) if picture else _adobe(content) if adobe else _text(content)
-    except (KeyError, ValueError, struct.error) as error:
+    except images.UnreadableError as error:
+        raise UserError(f"Can't read {name}: {error.reason}; {_FORMATS}.") from error
+    except UserError as error:
+        raise UserError(f"Can't read {name}: {error}") from error
+    except (KeyError, ValueError, struct.error, csv.Error) as error:
         raise UserError(f"Can't read {name}: it is damaged or cut short; export the palette again.") from error
     if not 2 <= len(found) <= palettes.MAX_INKS:
         amount = f"over {palettes.MAX_INKS} colours" if len(found) > 2 else "under 2 colours"

@@ -12,9 +12,9 @@ import numpy as np
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat
-from sp_batik_jax.patterns import designs, field_file, fields, layouts, recipes, resampling
+from sp_batik_jax.patterns import designs, field_file, fields, flatten, layouts, recipes, resampling
 from sp_batik_jax.symmetry import cell as cells
-from sp_batik_jax.symmetry import detection
+from sp_batik_jax.symmetry import detection, seams
 from sp_batik_jax.symmetry.cell import Cell
 
 FilePath = str | os.PathLike
@@ -53,7 +53,12 @@ class Tile:
     @functools.cached_property
     def flat(self) -> Flat | None:
         """What to print, unless the tile is shaded."""
-        return self.fields or fields.painted(self.pixels)
+        return self.fields or flatten.artwork(self.pixels)
+
+    @property
+    def has_flat_pixels(self) -> bool:
+        """Whether each pixel is one of its inks, which in antialiased artwork some are not."""
+        return bool(self.fields) or isinstance(self.flat, fields.Painted)
 
     @functools.cached_property
     def _is_threefold(self) -> bool:
@@ -71,10 +76,26 @@ class Tile:
             return self.flat.pixels(shape, layouts.cells(layout))
         return resampling.smooth(self.pixels, layout, shape, self.cell)
 
-    def seam_warning(self, layout: str) -> str:
+    @functools.cached_property
+    def _hairlines(self) -> list[str]:
+        """In the pixels that it came with, before any were enlarged."""
+        return (
+            []
+            if self.design
+            else seams.hairlines(self.at(self.fields.fields.shape[:2]) if self.fields else self.pixels)
+        )
+
+    def has_seam(self, layout: str) -> bool:
         """An ink model's own fields wrap round, whatever line happens to lie along the tile's edge."""
         wraps = self.fields and self.design and all(step["do"] != "reduce" for step in self.recipe.steps)
-        return "" if wraps and layout == "block" else layouts.seam_warning(self.pixels, layout, self.cell)
+        return bool(self._hairlines or (not (wraps and layout == "block") and layouts.seams(self.pixels, layout)))
+
+    def seam_warning(self, layout: str) -> str:
+        """A sentence on why the layout shows a seam and what to do; "" if it shows none."""
+        if self._hairlines:
+            edges = " and the ".join(self._hairlines)
+            return f"Every join shows a seam: a hairline runs along the {edges} edge. Crop it off, or export again."
+        return layouts.seam_warning(self.pixels, layout, self.cell) if self.has_seam(layout) else ""
 
     def png(self) -> bytes:
         stamped = dataclasses.replace(self.recipe, pixels=digest(self.pixels))

@@ -23,6 +23,7 @@ _SPECK_AREA = 1.5
 _TIE = 1e-6
 # The cosine of a turn that is a corner.
 _CORNER = 0.6
+_HALVINGS = 6  # of a curve that crosses an edge, after which the piece that still does is as good as straight
 
 
 def _onward(loops: Index, steps: int | Index) -> Index:
@@ -155,3 +156,27 @@ def outlines(field: Float[np.ndarray, "_ _"], corner: tuple[int, int], period: t
     )
     tenths = np.rint(np.round(10 * controls[..., None].view(float), 4)).swapaxes(0, 1)
     return Curves(tenths, np.diff(loops[first], prepend=-1) != 0)
+
+
+def _halved(curves: Curves, chosen: Marks) -> Curves:
+    """The same outlines, with each chosen curve cut in two by de Casteljau's rule."""
+    first_half = np.array([[8, 0, 0, 0], [4, 4, 0, 0], [2, 4, 2, 0], [1, 3, 3, 1]]) / 8
+    controls, starts = (each.repeat(1 + chosen, axis=0) for each in curves)
+    seconds = np.cumsum(1 + chosen)[chosen] - 1
+    controls[seconds - 1] = first_half @ curves.controls[chosen]
+    controls[seconds], starts[seconds] = first_half[::-1, ::-1] @ curves.controls[chosen], False
+    return Curves(controls, starts)
+
+
+def within(curves: Curves, size: Float[np.ndarray, "2"]) -> Curves:
+    """The shapes cut to a rectangle from the origin: what lay outside it runs along its sides."""
+    for _ in range(_HALVINGS):
+        low, high = curves.controls.min(axis=1), curves.controls.max(axis=1)
+        curves = _halved(curves, (((low < 0) & (high > 0)) | ((low < size) & (high > size))).any(axis=1))
+    controls = np.rint(curves.controls.clip(0, size))
+    loops, spans = np.cumsum(curves.starts) - 1, np.ptp(controls, axis=1)
+    # A loop that lay wholly outside has been pressed flat, and so has many a curve.
+    x, y = controls[..., 0], controls[..., 1]
+    areas = np.bincount(loops, (x[:, :-1] * y[:, 1:] - x[:, 1:] * y[:, :-1]).sum(axis=1))
+    kept = (areas != 0)[loops] & spans.any(axis=1)
+    return Curves(controls[kept], np.diff(loops[kept], prepend=-1) != 0)

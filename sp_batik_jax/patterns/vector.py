@@ -1,14 +1,14 @@
 """Vector files: an SVG of patterns, or by way of `pdf` a PDF."""
 
-import dataclasses
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
 from sp_batik_jax import files
-from sp_batik_jax.patterns import colour, palettes, shapes, tiles, tracing
+from sp_batik_jax.patterns import palettes, shapes, tiles, tracing
 from sp_batik_jax.patterns.pieces import Piece
 from sp_batik_jax.patterns.settings import TILE_SIZE, Print
 from sp_batik_jax.patterns.tiles import Tile
@@ -43,6 +43,44 @@ def _pattern(name: str, unit: shapes.Shapes, fills: list[str]) -> ElementTree.El
     return pattern
 
 
+def _patterns(
+    piece: Piece, units: dict[str, shapes.Shapes], scale: float, page: dict[str, str]
+) -> Iterator[ElementTree.Element]:
+    """Each tile's pattern, and then the parts that they fill."""
+    definitions, names, parts = ElementTree.Element("defs"), {}, piece.exact_plan.parts
+    for role, unit in units.items():  # each name is unique, should several files be pasted into one page
+        layout = piece.settings.layout if role == "tile" else role
+        names[role] = f"repeat-{tiles.digest(piece.tiles[role].pixels)[:8]}-{layout}"
+        definitions.append(_pattern(names[role], unit, palettes.hexes(piece.inks)))
+    yield definitions
+    for part in parts:
+        steps, origin = (scale * each for each in units[part.role].placing(part))
+        fill = f"url(#{names[part.role]})"
+        if len(parts) == 1 and np.allclose(steps, np.eye(2), atol=1e-7) and not origin.any():
+            yield ElementTree.Element("rect", page, fill=fill)
+            continue
+        points = (scale * part.outline - origin) @ np.linalg.inv(steps).T
+        placed = {"transform": f"matrix({_numbers((*steps.T.ravel(), *origin))})", "points": _numbers(points.ravel())}
+        # Smoothed edges would leave a hairline between parts.
+        yield ElementTree.Element("polygon", placed | {"shape-rendering": "crispEdges"}, fill=fill)
+
+
+def _paths(
+    piece: Piece, units: dict[str, shapes.Shapes], scale: float, page: dict[str, str]
+) -> Iterator[ElementTree.Element]:
+    """One repeat as plain paths that end at its edges, since cutters and many importers know no patterns or clips."""
+    (part,), unit, fills = piece.exact_plan.parts, units["tile"], palettes.hexes(piece.inks)
+    steps, origin = (scale * each for each in unit.placing(part))
+    size = np.ceil(10 * scale * part.outline.max(axis=0) - 1e-6)  # in tenths, like the curves
+    if unit.under is not None:
+        yield ElementTree.Element("rect", page, fill=fills[unit.under])
+    for ink, layer in unit.layers.items():
+        for corner, curves in itertools.product(unit.repeats(part), layer):
+            placed = (curves.controls + 10 * np.array(corner)) @ steps.T + 10 * origin
+            if len((inside := tracing.within(curves._replace(controls=placed.round(4)), size)).starts):
+                yield ElementTree.Element("path", fill=fills[ink], d=_path_data(inside))
+
+
 def _svg(piece: Piece) -> str:
     plan, units = piece.exact_plan, shapes.of(piece)
     # The page is measured in the main tile's samples, so that a plain pattern needs no transform.
@@ -52,52 +90,27 @@ def _svg(piece: Piece) -> str:
     root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", width=width, height=height)
     root.set("viewBox", "0 0 {width} {height}".format(**page))
     ElementTree.SubElement(root, "metadata").text = piece.recipe("vector").text()
-    definitions, names = ElementTree.SubElement(root, "defs"), {}
-    for role, unit in units.items():  # each name is unique, should several files be pasted into one page
-        layout = piece.settings.layout if role == "tile" else role
-        names[role] = f"repeat-{tiles.digest(piece.tiles[role].pixels)[:8]}-{layout}"
-        definitions.append(_pattern(names[role], unit, palettes.hexes(piece.inks)))
     if piece.ground is not None:
         ElementTree.SubElement(root, "rect", page, fill=palettes.hexes(piece.ground[None])[0])
-    for part in plan.parts:
-        steps, origin = (scale * each for each in units[part.role].placing(part))
-        fill = f"url(#{names[part.role]})"
-        if len(plan.parts) == 1 and np.allclose(steps, np.eye(2), atol=1e-7) and not origin.any():
-            ElementTree.SubElement(root, "rect", page, fill=fill)
-            continue
-        points = (scale * part.outline - origin) @ np.linalg.inv(steps).T
-        placed = {"transform": f"matrix({_numbers((*steps.T.ravel(), *origin))})", "points": _numbers(points.ravel())}
-        # Smoothed edges would leave a hairline between parts.
-        ElementTree.SubElement(root, "polygon", placed | {"shape-rendering": "crispEdges"}, fill=fill)
+    root.extend((_paths if piece.settings.one else _patterns)(piece, units, scale, page))
     ElementTree.indent(root)
     return ElementTree.tostring(root, encoding="unicode") + "\n"
-
-
-def flattened(piece: Piece) -> Piece:
-    """The piece as vector files show it: a tile not yet flat gets 5 colours, and such a border gets the tile's."""
-    if piece.is_flat:
-        return piece
-    tile = colour.flattened(piece.tile)
-    border, corner = (
-        each and (each if each.flat else colour.matched(each, tile)) for each in (piece.border, piece.corner)
-    )
-    return dataclasses.replace(piece, tile=tile, border=border, corner=corner)
 
 
 def save(piece: Piece, path: tiles.FilePath, overwrite: bool = False) -> None:
     """Writes the piece as an SVG or a PDF."""
     path = tiles.require_suffix(path, ".svg", ".pdf")
     if path.suffix.lower() == ".svg":
-        files.write_new({path: _svg(flattened(piece)).encode()}, overwrite)
+        files.write_new({path: _svg(piece.flattened()).encode()}, overwrite)
     else:
         from sp_batik_jax.patterns import pdf  # which is slow to import
 
-        files.write_new({path: pdf.encode(flattened(piece).for_screens(path.stem))}, overwrite)
+        files.write_new({path: pdf.encode(piece.for_screens(path.stem))}, overwrite)
 
 
 def svg(tile: Tile, layout: str = "block", tile_size: str = TILE_SIZE, size: str = "", **settings: Any) -> str:
     """A page of `size`, by default four tiles each way, filled with the pattern. `settings` are more of `Print`'s."""
-    return _svg(flattened(Piece(tile, Print(size, layout, tile_size=tile_size, **settings))))
+    return _svg(Piece(tile, Print(size, layout, tile_size=tile_size, **settings)).flattened())
 
 
 def write(

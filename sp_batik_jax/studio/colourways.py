@@ -11,10 +11,13 @@ from sp_batik_jax.studio.work import Work
 class Colourway(NamedTuple):
     tile: Tile
     pixels: str  # their digest
-    # The limit that the tile was reduced to, or 0. Given again with `inks`, it draws the same areas.
+    # The limit that the tile was reduced to, or 0.
     colours: int
     # Each area's colour, from the darkest area as drawn to the lightest. A shaded tile has none.
     inks: list[str]
+    # All the inks that were typed, which may be more than this tile shows, and each area's place among them.
+    typed: list[str]
+    places: list[int]
 
 
 def inks_of(tile: Tile) -> list[str]:
@@ -28,12 +31,17 @@ _reduced = functools.lru_cache(maxsize=8)(colour.reduce)
 def _made(tile: Tile, colours: int, palette: str, in_order: bool) -> Colourway:
     areas = _reduced(tile, colours) if colours else tile
     if not palette:
-        return Colourway(areas, tiles.digest(areas.pixels), colours, inks_of(areas))
-    count = len(palettes.parse(palette))
-    if not 0 < len(inks_of(areas)) <= count:
-        areas = _reduced(tile, colours := count)
-    result, inks = colour.recolour(areas, palette, in_order), colour.new_inks(areas, palette, in_order)
-    return Colourway(result, tiles.digest(result.pixels), colours, palettes.hexes(inks))
+        return Colourway(areas, tiles.digest(areas.pixels), colours, inks_of(areas), [], [])
+    dyes, own = palettes.hexes(palettes.parse(palette)), inks_of(areas)
+    if in_order and colours and len(own) > len(dyes):  # more were asked for than typed, so the rest keep their colours
+        placed = dict(zip(colour.evenly(len(dyes), len(own)), dyes, strict=True))
+        dyes = [placed.get(place, ink) for place, ink in enumerate(own)]
+        palette = ",".join(dyes)
+    elif not 0 < len(own) <= len(dyes):
+        areas = _reduced(tile, colours := len(dyes))
+    result, inks = colour.recolour(areas, palette, in_order), palettes.hexes(colour.new_inks(areas, palette, in_order))
+    typed = (dyes, colour.evenly(len(inks), len(dyes))) if in_order else ([], [])
+    return Colourway(result, tiles.digest(result.pixels), colours, inks, *typed)
 
 
 def of(tile: Tile, work: Work) -> Colourway:

@@ -20,7 +20,7 @@ SAME = "same"  # as a border or a corner, the chosen tile itself
 _VECTOR, _SCREENS = ("pdf", "svg"), ("pdf", "films")
 _FLAT = _VECTOR + _SCREENS
 # A preview asks again and again, and `patterns` keeps what it has worked out for a tile that it has met.
-_matched, _flattened = (functools.lru_cache(maxsize=8)(each) for each in (colour.matched, colour.flattened))
+_matched, _flattened = (functools.lru_cache(maxsize=8)(each) for each in (colour.matched, colour.reduce))
 _pages = functools.lru_cache(maxsize=1)(sheet.pages)
 
 
@@ -54,7 +54,7 @@ class Printed:
     def __init__(self, shelf: Shelf, work: Work) -> None:
         colourway, self.file = colourways.of(shelf.tile(work.tile), work), work.file
         self.stem = f"{gallery.name(shelf, work.tile, colourway).stem}-{work.piece}"
-        tile = _flattened(colourway.tile) if self.file in _FLAT else colourway.tile
+        tile = _flattened(colourway.tile) if self.file in _FLAT and not colourway.tile.flat else colourway.tile
         border, corner = (_edging(shelf, work, tile, each) for each in (work.border, work.corner))
         self.piece = repeat.Piece(tile, _settings(work), border, corner)
         self.grounds = palettes.hexes(self.piece.inks) if self.piece.is_flat else []
@@ -65,13 +65,13 @@ class Printed:
 
     def plan(self) -> dict[str, Any]:
         piece, films = self.piece, self.file == "films"
-        inks, unprinted = (palettes.hexes(piece.inks), piece.unprinted) if piece.is_flat else ([], {})
+        inks, notes = (palettes.hexes(piece.inks), piece.notes()) if piece.is_flat else ([], ())
         summary = (piece.exact_plan if self.file in _VECTOR else piece.plan).summary()
         summary += f", {_counted(inks, 'film')}" if films else ""
         each = [{"value": str(place), "label": ink, "colour": ink} for place, ink in enumerate(inks)]
         return {
             "box": repeat.extent(piece, films),
-            "summary": "\n".join([summary, *(f"{ink} isn't printed: {why}" for ink, why in unprinted.items())]),
+            "summary": "\n".join([summary, *notes]),
             "inks": inks,
             "grounds": self.grounds,
             "sheets": [{"value": "", "label": "All inks"}, *each] if films else [],

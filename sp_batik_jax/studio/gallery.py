@@ -14,17 +14,23 @@ from sp_batik_jax.studio.work import Work
 PAGE = 16
 
 
+def _as_drawn(shelf: Shelf, reference: str) -> str:
+    """The current reference to a tile that a view starts from, unless its file has since been retouched."""
+    shelf.favourite(reference)
+    return shelf.current(reference)
+
+
 def _references(shelf: Shelf, work: Work) -> list[str]:
     """A view that starts from a tile shows that very tile, and not its design drawn again."""
     if work.view == "seeds":
         first, truncation = work.whole("first"), work.number("variety")
         return [of_design(shelf.model, designs.seed(number, truncation)) for number in range(first, first + PAGE)]
     if work.view == "variations" and work.parent:
-        model, design = shelf.origin(parent := shelf.current(work.parent))
+        model, design = shelf.origin(parent := _as_drawn(shelf, work.parent))
         others = explore.variations(design, PAGE - 1, work.number("distance"), work.whole("variation"))[1:]
         return [parent, *(of_design(model, each) for each in others)]
     if work.view == "blends" and work.start:
-        start, end = shelf.current(work.start), shelf.current(work.end)
+        start, end = _as_drawn(shelf, work.start), _as_drawn(shelf, work.end)
         (model, design), (other, last) = shelf.origin(start), shelf.origin(end)
         if model.fingerprint != other.fingerprint:
             raise UserError(f"Steps {model.step} and {other.step} drew those tiles; blend two that one step drew.")
@@ -60,13 +66,20 @@ def _cards(shelf: Shelf, work: Work) -> list[dict[str, Any]]:
 
 @functools.lru_cache(maxsize=8)
 def _seamed(tile: Tile) -> list[str]:
-    suspect = (layout for layout in layouts.suited(tile.cell) if layouts.seams(tile.pixels, layout))
-    return [layout for layout in suspect if layout != "block" or tile.seam_warning(layout)]
+    return [layout for layout in layouts.suited(tile.cell) if tile.has_seam(layout)]
 
 
 @functools.lru_cache(maxsize=8)
 def _warning(tile: Tile, layout: str) -> str:
     return tile.seam_warning(layout)
+
+
+def _why_unexplorable(shelf: Shelf, reference: str) -> str:
+    try:
+        shelf.origin(reference)
+    except UserError as error:
+        return str(error)
+    return ""
 
 
 def _chosen(shelf: Shelf, work: Work) -> dict[str, Any]:
@@ -81,6 +94,9 @@ def _chosen(shelf: Shelf, work: Work) -> dict[str, Any]:
         "ownInks": len(colourways.inks_of(tile)),
         "colours": colourway.colours,
         "inks": colourway.inks,
+        "typed": colourway.typed,
+        "places": colourway.places,
+        "unexplorable": _why_unexplorable(shelf, work.tile),
         "inkCount": len(colourways.inks_of(shown)),
         "tileCm": lengths.length(work.tile_size),
         "degrees": work.repeat().angle,
@@ -93,7 +109,11 @@ def _chosen(shelf: Shelf, work: Work) -> dict[str, Any]:
 def show(shelf: Shelf, work: Work) -> dict[str, Any]:
     """All that the page shows in words. The work comes back too, changed where its tile called for that."""
     kept, notice = favourites(shelf), ""
-    cards = kept if work.view == "favourites" else _cards(shelf, work)
+    try:
+        cards = kept if work.view == "favourites" else _cards(shelf, work)
+    except Missing as error:  # a view whose first tile has gone would fail at every later change
+        work = dataclasses.replace(work, view="seeds", parent="", start="", end="")
+        cards, notice = _cards(shelf, work), str(error)
     first = cards[0]["tile"] if cards else of_design(shelf.model, designs.seed(0))
     places = {f"@{place}": card["tile"] for place, card in enumerate(cards)}
     try:

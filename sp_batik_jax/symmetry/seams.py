@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Bool, Float, UInt8
 
 from sp_batik_jax.symmetry import Images, difference
 
@@ -18,6 +18,10 @@ _ROWS_COMPARED = 1024
 _NOTICED = 2.5
 _SHORTEST_LINE = 0.2
 _SAME_ROWS = 0.97
+_HAIRLINE_LEVELS = 12
+_SHORTEST_HAIRLINE = 0.3
+_EDGE = 3  # pixels
+_LEAST_SIDE = 48  # in a smaller tile, a line of one pixel is meant
 
 
 def _excess(tiles: Images, neighbours: Images, allowance: float) -> Float[Any, "..."]:
@@ -82,6 +86,31 @@ def is_flaw(tile: Tile, neighbour: Tile) -> bool:
     """Whether a line that is no part of the design shows between the tile and the one to its right."""
     tile, neighbour = _some_rows(tile), _some_rows(neighbour)
     return shows(tile, neighbour) and bool(_excess(tile, neighbour, 0.25) > _NOTICED) and not _has_twin(tile, neighbour)
+
+
+def _line_at(columns: Tile) -> Bool[np.ndarray, "_ _"]:
+    """For each column but the outer two, the rows in which it differs from both its neighbours, and they agree."""
+    left, own, right = columns[:, :-2], columns[:, 1:-1], columns[:, 2:]
+    stands_out = np.minimum(_change(own, left), _change(own, right)).max(axis=2)
+    return stands_out > np.maximum(_HAIRLINE_LEVELS, 2 * _change(left, right).max(axis=2).astype(int))
+
+
+def _has_hairline(tile: Tile) -> bool:
+    """Whether the last column, the first or both make a line in the join, and nothing inside the tile is like it."""
+    tile, width = _some_rows(tile), tile.shape[1]
+    for before, line, after in ((-2, -1, 0), (-1, 0, 1), (-2, -1, 1), (-3, -2, 0), (-1, 1, 2)):
+        rows = _line_at(tile[:, [before, line, after]])[:, 0]
+        plain = _change(tile[:, [before, after]], tile[:, [before - 1, after + 1]]).max(axis=(1, 2)) <= _HAIRLINE_LEVELS
+        if (rows & plain).mean() >= _SHORTEST_HAIRLINE:
+            inside = (_line_at(tile[:, start : width - _EDGE : after - before - 1]) for start in (_EDGE, _EDGE + 1))
+            return not any((lines.mean(axis=0) > rows.mean() / 2).any() for lines in inside)
+    return False
+
+
+def hairlines(tile: Tile) -> list[str]:
+    """The pairs of edges that have a line of a pixel or two, as drawing programs leave round what they export."""
+    joins = {"left or right": tile, "top or bottom": tile.swapaxes(0, 1)}
+    return [name for name, each in joins.items() if min(tile.shape[:2]) >= _LEAST_SIDE and _has_hairline(each)]
 
 
 def is_flawed(tile: Tile) -> bool:

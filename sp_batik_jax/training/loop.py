@@ -36,14 +36,16 @@ _TIMED = 3  # steps, before a slow CPU is warned of
 
 @contextlib.contextmanager
 def _caught_signals() -> Iterator[list[int]]:
-    """Notes the first Ctrl-C or SIGTERM. A second one ends the process at once, which is as safe as kill -9."""
+    """Notes the first Ctrl-C, SIGTERM or SIGHUP. A second one ends the process at once, which is as safe as kill -9."""
     caught: list[int] = []
 
     def note(number: int, _: object) -> None:
         caught.append(number)
         signal.signal(number, signal.SIG_DFL)
 
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    numbers = (
+        (signal.SIGINT, *devices.ending_signals()) if threading.current_thread() is threading.main_thread() else ()
+    )
     previous = {number: signal.signal(number, note) for number in numbers}
     try:
         yield caught

@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.patterns import colour, flatten, palettes, tiles
+from sp_batik_jax.patterns import colour, palettes, tiles
 from sp_batik_jax.symmetry import detection
 
 INKS = np.array([[20, 20, 60], [130, 125, 150], [250, 240, 230]], np.uint8)
@@ -73,9 +73,19 @@ def test_palettes_follow_lightness_unless_kept_in_order():
     assert colours_in(colour.recolour(flat, "indigo")) == ["#0e1b3d", "#4f7cac", "#f4f1e6"]
 
 
+@pytest.mark.parametrize("palette", ["sogan", "lasem", "pesisir"])
+def test_near_blacks_share_the_darkest_dye_and_distinct_inks_never_share(palette):
+    def dyed(inks):
+        tile = tiles.from_pixels(palettes.parse(inks)[None].repeat(2, axis=0))
+        return palettes.hexes(colour.new_inks(tile, palette))
+
+    dyes = palettes.hexes(palettes.parse(palette))
+    assert dyed("21070f,241517,101a2c,c2bea7,f5f9f8") == [dyes[0]] * 3 + dyes[3:]
+    assert dyed("000,d00,080,06f,fff") == dyes
+
+
 def test_allowing_more_inks_never_gives_fewer():
     picture = tiles.from_pixels(images.resize(synthetic.tile(0, 32), 48))
-    assert len(flatten.solid_inks(picture.pixels, 5)) < len(flatten.solid_inks(picture.pixels, 4))
     counts = [len(colours_in(colour.reduce(picture, n, keep_size=True))) for n in range(2, 9)]
     assert counts == sorted(counts) and all(count <= n for n, count in enumerate(counts, 2))
 
@@ -117,6 +127,7 @@ def test_help_lists_every_palette(cli, capsys):
         (["--palette=indgo"], "sogan, indigo"),
         (["--palette=navy"], "2 to 32"),
         (["--palette=ink", "--colours=4"], "too few"),
+        (["--palette=ink", "--palette=rose"], "give --palette once"),
         (["--symmetry=p6m"], "p4m"),
     ],
 )

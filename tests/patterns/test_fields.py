@@ -1,5 +1,6 @@
 """Tiles as ink fields: fitted to pictures, drawn by a model, and carried in files."""
 
+import dataclasses
 import io
 import struct
 import zlib
@@ -216,3 +217,20 @@ def test_a_shaded_tile_is_resampled_to_the_pixels_asked(tile):
     resized = explore.resize(tile, 96)
     assert resized.fields is None and np.array_equal(resized.pixels, resampling.smooth(tile.pixels, "block", (96, 96)))
     assert resized.recipe.steps[-1] == {"do": "resize", "pixels": 96}
+
+
+def test_the_largest_ink_models_fields_are_read_back(tmp_path):
+    flat = Flat(np.zeros((1024, 1024, 12), np.int16), np.arange(36, dtype=np.uint8).reshape(12, 3))
+    (tmp_path / "a.png").write_bytes(
+        images.encode_png(np.zeros((2, 2, 3), np.uint8), {}, {b"spFL": field_file.encode(flat)})
+    )
+    assert field_file.read(tmp_path / "a.png").fields.shape == (1024, 1024, 12)
+
+
+def test_the_cell_recipe_and_fields_are_found_after_the_pixels_too(ink_tile, tmp_path):
+    tile = dataclasses.replace(ink_tile("p2"), cell=cell.SQUARE.turned(53))
+    written = tile.png()
+    header, pixels = written[:33], written.index(b"IDAT") - 4
+    (tmp_path / "a.png").write_bytes(header + written[pixels:-12] + written[33:pixels] + written[-12:])
+    moved = tiles.read(tmp_path / "a.png")
+    assert (moved.cell, moved.recipe.steps) == (tile.cell, tile.recipe.steps) and moved.fields

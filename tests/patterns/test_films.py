@@ -51,3 +51,11 @@ def test_files_that_are_not_our_films_stay(make, tile, tmp_path):
     (tmp_path / "out/a[1]-7-c0ffee.png").write_bytes(images.encode_png(tile.pixels))
     tile.save(tmp_path / "out/a[1]-8-c0ffee.png")
     assert make(*COMMANDS[0], "--palette=rose", "--overwrite") == ["", "-1-16161a", "-7-c0ffee", "-8-c0ffee"]
+
+
+def test_a_jpeg_leaves_alone_the_films_of_the_png_with_its_name(make):
+    command = COMMANDS[2][0]
+    make(command, ".png", "--palette=ink", "--separations")
+    assert make(command, ".jpg", "--palette=rose", "--overwrite") == ["", "", "-1-16161a", "-2-f6f3ec"]
+    with pytest.raises(SystemExit, match=r"is a film of .*png, and these would mix"):
+        make(command, ".jpg", "--palette=rose", "--separations", "--overwrite")

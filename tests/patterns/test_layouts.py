@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from sp_batik_jax import images
-from sp_batik_jax.patterns import layouts
+from sp_batik_jax.patterns import colour, layouts, tiles
+from sp_batik_jax.symmetry import seams
 
 
 @pytest.mark.parametrize(
@@ -50,3 +51,22 @@ def test_real_repeats_pass_and_miscut_ones_are_caught(shared):
     repeats = [images.read(path) for path in sorted((shared / "data/repeats").glob("*.png"))[::4]]
     assert np.mean([bool(layouts.seams(each, "block")) for each in repeats]) <= 0.1
     assert np.mean([bool(layouts.seams(each[:401, :367], "block")) for each in repeats]) >= 0.9
+
+
+@pytest.mark.parametrize("edge", [np.s_[:, -1], np.s_[0], np.s_[:, [0, -1]], np.s_[-2:]])
+@pytest.mark.parametrize("line", [(255, 255, 255, 255), (128, 128, 192, 255), (0, 0, 128, 128)])
+def test_a_hairline_along_an_edge_is_a_seam_in_every_layout(edge, line):
+    disc = np.hypot(*(np.mgrid[:96, :96] - 47.5)) < 30
+    pixels = np.where(disc[..., None], (255, 215, 0, 255), (0, 0, 128, 255)).astype(np.uint8)
+    assert tiles.from_pixels(pixels).seam_warning("block") == ""
+    pixels[edge] = line
+    assert all("hairline" in tiles.from_pixels(pixels).seam_warning(layout) for layout in layouts.LAYOUTS)
+    pixels[::24], pixels[:, ::24] = line, line  # a grid is a design
+    assert "hairline" not in tiles.from_pixels(pixels).seam_warning("block")
+
+
+def test_a_hairline_is_still_seen_once_the_tile_is_in_flat_colours(shared):
+    tile = tiles.read(shared / "data/formats/inks/hairline.png")
+    assert "left or right" in colour.apply(tile, palette="indigo").seam_warning("block")
+    repeats = sorted((shared / "data/repeats").glob("*.png"))
+    assert [path.stem for path in repeats if seams.hairlines(images.read(path))] == []

@@ -23,6 +23,9 @@ from sp_batik_jax.patterns import lengths
         ("1 100 x 2 000 millimetres", (110, 200)),
         ("1.100x2.000 metres", (110, 200)),
         ("1.1x20m", (110, 2000)),
+        ('44" x 36', (111.76, 91.44)),
+        ("500mm x 400", (50, 40)),
+        ("600x600cm", (600, 600)),
         ("110mx2m", (11_000, 200)),
     ],
 )
@@ -62,6 +65,14 @@ def test_unclear_lengths_are_refused(text):
         lengths.length(text)
 
 
+def test_sizes_are_echoed_in_their_own_unit_and_recorded_so_that_old_recipes_keep_their_meaning():
+    sizes = ('44" x 36', "500mm x 400", "letter", "A4", "1.5x2m")
+    echoes = ["44×36 in", "500×400 mm", "8.5×11 in", "21×29.7 cm", "1.5×2 m"]
+    assert [lengths.written(size, *lengths.size(size)) for size in sizes] == echoes
+    assert all(lengths.size(lengths.Recorded(lengths.spelt_out(size))) == lengths.size(size) for size in sizes)
+    assert lengths.size(lengths.Recorded("500mm x 40")) == (50, 40)
+
+
 def test_an_allowance_may_be_nothing_but_needs_its_unit():
     assert [lengths.allowance(text) for text in ("", "0", "0.0 mm", "0,5mm")] == [0, 0, 0, 0.05]
     with pytest.raises(UserError, match=r"as in 0\.5mm"):
@@ -73,7 +84,8 @@ def test_an_allowance_may_be_nothing_but_needs_its_unit():
     [
         ("1.100x2.000mm", "Write 1100"),
         ("110cmx2.000cm", "Write 2000"),
-        ("110x2m", "110 in .* 11,000 cm"),
+        ("110x2m", "really 110 m"),
+        ("2m x 110", "really 110 m"),
         ("44x2yd", "own unit"),
         ("1.1x200cm", "own unit"),
         ("1100x2000", "own unit"),

@@ -66,8 +66,18 @@ STRIP = np.uint8([[[0, 0, 128], [200, 85, 61]]]).repeat(32, 0).repeat(32, 1)
         b"name,hex\nred bed,#000080\nface,#C8553D\n",
         b"#000080\nc8553d\n",
         images.encode_png(STRIP),
+        images.encode_png(STRIP[:1, ::32]),
+        b"Dye,Hex\r\nIndigo #101,#000080\r\nMadder #205,#c8553d\r\n",
+        b"No;Name;Hex\n100234;Navy;#000080\n100235;Rust;C8553D\n;;\n",
+        b'Name,R,G,B\n"Navy, deep",0,0,128\nRust,200,85,61\n',
+        b"Deep navy: #000080\nRust: #c8553d",
+        b"navy\n#c8553d\n",
+        b"JASC-PAL\r\n0100\r\n2\r\n0 0 128\r\n200 85 61\r\n",
+        b";paint.net Palette File\n;Colors: 2\nFF000080\nFFc8553d\n",
+        b"/* old: #00ff00 */\n#add{color:navy;margin:0 4px} a:hover{color:rgb(200 85 61);fill:var(--a)}",
+        b"$navy: hsl(240 100% 25.1%);\n$rust: #c8553dff;\n",
     ],
-    ids=range(8),
+    ids=range(18),
 )
 def test_palette_files_are_read(content):
     assert swatches.read(content) == "#000080,#c8553d"
@@ -87,13 +97,33 @@ def test_adobes_other_models_and_a_photo_give_near_colours():
         (b"GIMP Palette\n300 0 0\n0 0 0", "damaged"),
         (b"GIMP Palette\n" + b"1 2 3\n" * 33, "over 32"),
         (b"", "not 0"),
+        (b"GIMP Palette\n0 0 0\n9 9\n255 255 255", "'9 9' is not one opaque colour"),
+        (b":root{--a:#1d2440;--b:#8f1d21cc;--c:#fff}", "'#8f1d21cc' is not one"),
+        (b"a{color:#111;background:#eee;fill:oklch(0.5 0.1 20)}", "oklch"),
+        (b"a{color:#111;background:#eee;border:1px solid red}", "solid red"),
+        (b'<color name="a">#FF1D2440</color>\n<color name="b">#FFFFFFFF</color>', "Can't read the palette"),
+        (b"Name,Hex\nNavy,#000080\nRust,#c8553\nCream,#f7edd9", "Can't read the palette"),
         (b"#fff " * 300_000, "1 MB"),
     ],
-    ids=range(5),
+    ids=range(11),
 )
 def test_bad_palette_files_are_refused(content, message):
     with pytest.raises(UserError, match=message):
         swatches.read(content)
+
+
+@pytest.mark.parametrize("count", [3, 8])
+def test_a_jpeg_of_swatches_gives_each_once(count):
+    inks = palettes.dark_to_light(palettes.parse("1d2440,c8553d,e3b778,1b7f79,f7edd9,872f55,4f7cac,6f8f5a")[:count])
+    found = palettes.parse(swatches.read(images.encode_jpeg(inks[None].repeat(100, 0).repeat(100, 1), 85)))
+    assert found.shape == inks.shape and np.abs(found - inks.astype(int)).max() <= 3
+
+
+@pytest.mark.parametrize("suffix", [".aco", ".ACT"])
+def test_photoshops_formats_are_named_as_not_supported(tmp_path, suffix):
+    (path := tmp_path / f"mine{suffix}").write_bytes(bytes(range(256)) * 3)
+    with pytest.raises(UserError, match=f"mine{suffix}: .* not supported"):
+        swatches.read(path)
 
 
 def test_a_command_takes_a_palette_file(cli, tile_file):

@@ -172,7 +172,7 @@ def test_every_operation_and_file_keeps_the_cell(tile, tmp_path):
         ("--size=9x9cm --trap=0.2mm", "--separations"),
         ("--size=9x9cm --trap=2cm --separations", "1mm or less"),
         ("--size=9x9cm --palette=ink --ground=red", "name one of #16161a"),
-        ("--size=9x9cm --palette=ink --tile-size=5mm --smallest=1cm", "Nothing in the tile"),
+        ("--size=9x9cm --palette=ink --tile-size=5mm --smallest=1cm", "lower --smallest"),
         ("--size=9cmx6m", "JPEG"),
     ],
 )

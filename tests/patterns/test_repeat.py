@@ -65,7 +65,6 @@ def test_only_a_layout_with_a_seam_warns(tile_file, capsys):
         ("--tile-size=0.01mm", "2 px"),
         ("--layout=spiral", "half-drop"),
         ("--out=cloth.gif", ".tif"),
-        ("--separations", "--colours"),
     ],
 )
 def test_refusals_write_nothing(cli, tile_file, argument, message):

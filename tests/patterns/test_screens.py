@@ -1,6 +1,7 @@
 """Films and PDF plates for a screen printer."""
 
 import dataclasses
+import re
 import shutil
 import subprocess
 
@@ -10,6 +11,7 @@ from PIL import Image
 from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
+from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import colour, palettes, repeat, tiles, vector
 from sp_batik_jax.patterns.repeat import Piece, Print
 from sp_batik_jax.symmetry import detection
@@ -38,15 +40,60 @@ def test_the_ground_gets_no_film_and_shows_in_the_proof(ink_tile, tmp_path):
     assert shown == [*palettes.hexes(piece.inks), "#ffffff"]
 
 
-def test_fine_detail_goes_by_default_and_the_rest_stays_put(tmp_path):
-    art = np.full((300, 300), 255, np.uint8)  # a pixel is 0.1 mm
+def printed(labels, inks="000,fff", **settings):
+    """The cleaned tile's films and the notes on it, for labels that are 0.1 mm each."""
+    tile = tiles.from_pixels(palettes.parse(inks)[labels])
+    piece = Piece(tile, Print(dpi=254, tile_size=f"{len(labels) / 10}mm", one=True, **settings)).for_screens()
+    shown = piece.tiles["tile"].at(labels.shape)
+    return [(shown == ink).all(axis=2) for ink in palettes.parse(inks)], " ".join(piece.notes())
+
+
+def test_specks_go_lines_and_dots_are_thickened_and_the_rest_stays_put():
+    art = np.ones((300, 300), int)
     art[20:120, 20:120] = art[200:208, 20:280] = art[20:30, 200:210] = 0
     kept = art == 0
-    art[60:63, 60:63], art[150:153, 20:280], art[250:253, 250:253] = 255, 0, 0
-    tile, settings = tiles.from_pixels(np.dstack([art] * 3)), Print(dpi=254, tile_size="3cm", one=True, marks=False)
-    film = films(Piece(tile, settings), tmp_path)[0]
+    art[60:63, 60:63], art[250:252, 250:252], art[150:152], art[250:254, 50:54] = 1, 0, 0, 0
+    (film, _), notes = printed(art)
+    assert {*film[140:160].sum(axis=0)} <= {5, 6} and 20 <= film[240:260, 40:60].sum() <= 32
+    film[140:160] = film[240:260, 40:60] = False
     assert not (film & ~kept).any() and (kept & ~film).sum() <= 12 * 3  # only at the corners
-    assert np.array_equal(films(Piece(tile, dataclasses.replace(settings, smallest="0")), tmp_path)[0], art == 0)
+    assert re.search(r"Lines under 0.5mm were thickened, over [01]\.\d+% .* Specks and fringes .* from 0\.0\d%", notes)
+    (film, _), notes = printed(art, smallest="0")
+    assert np.array_equal(film, art == 0) and notes == ""
+
+
+RADIUS = np.hypot(*(np.mgrid[:300, :300] - 149.5))
+
+
+@pytest.mark.parametrize("width", [1.5, 3, 4.2, 5])
+def test_fine_rings_come_out_unbroken_and_as_wide_as_the_limit(width):
+    rings = (np.abs(RADIUS % 30 - 15) < width / 2) & (RADIUS < 150)
+    (film, cloth), _ = printed(1 - rings)
+    assert (ndimage.label(film)[1], ndimage.label(cloth)[1]) == (5, 6)
+    assert film.sum() / (2 * np.pi * np.arange(15, 150, 30).sum()) == pytest.approx(5.4, abs=0.4)
+
+
+def test_a_hatch_with_no_room_to_thicken_is_refused():
+    with pytest.raises(UserError, match="lower --smallest"):
+        printed(np.indices((300, 300))[0] // 3 % 2)
+
+
+def test_a_fringe_goes_with_a_smooth_edge_but_an_outline_stays():
+    swell = 1.6 + 1.2 * np.cos(9 * np.arctan2(*(np.mgrid[:300, :300] - 149.5)))
+    (dark, _, _), notes = printed(np.digitize(np.nan_to_num((RADIUS - 100) / swell), (-1, 1)), "000,8b7c3d,fff")
+    assert np.abs(RADIUS[dark != (RADIUS < 100)] - 100).max(initial=0) < 0.8 and "#8b7c3d is not printed" in notes
+    for inks, width in (("000,8b7c3d,fff", 6), ("8b7c3d,000,fff", 3)):
+        (_, outline, _), _ = printed(np.digitize(RADIUS, (100, 100 + width)), inks)
+        assert ndimage.label(~outline)[1] == 2 and outline.sum() > 5 * 2 * np.pi * 100
+
+
+def test_films_are_group_4_and_a_pdf_says_whether_it_is_trapped(ink_tile, tmp_path):
+    settings = Print("2x2cm", dpi=50, tile_size="2cm", smallest="0")
+    film = Image.open(repeat.write(ink_tile("p1"), tmp_path / "a.tif", settings, separations=True)[1])
+    assert (film.info["compression"], film.tag_v2[262], film.getpixel((0, 0))) == ("group4", 0, 255)
+    for trap, said in (("0.2mm", b"/Trapped /True"), ("", b"/Trapped /False")):
+        vector.save(Piece(ink_tile("p1"), dataclasses.replace(settings, trap=trap)), tmp_path / "a.pdf", True)
+        assert said in (tmp_path / "a.pdf").read_bytes()
 
 
 @pytest.mark.parametrize("group", ["p4m", "pgg", "p6"])

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from sp_batik_jax import images
+from sp_batik_jax.cli import main
 from sp_batik_jax.patterns import palettes
 
 NAMES = ["<b>(a) & \\b", "蜡染 ꦧꦠꦶꦏ꧀"]
@@ -42,3 +43,12 @@ def test_pngs_are_pages_of_the_paper_that_show_every_ink(cli, folder, tmp_path):
 def test_refusals(cli, folder, tmp_path, argument, message):
     with pytest.raises(SystemExit, match=message):
         cli("sheet", folder, argument, f"--out={tmp_path / 'a.pdf'}")
+
+
+def test_old_pages_go_and_files_that_are_left_out_are_named(tile_file, tmp_path, capsys):
+    (tmp_path / "logo.psd").write_bytes(b"8BPS")
+    command = ["sheet", str(tmp_path), f"--out={tmp_path / 'a.png'}", "--paper=14x14cm", "--overwrite"]
+    main([*command, "--palette=ink", "--palette=rose"])
+    assert (tmp_path / "a-2.png").exists() and "Ignoring 1 .psd (logo.psd)" in capsys.readouterr().err
+    main(command)
+    assert sorted(path.name for path in tmp_path.glob("a*")) == ["a.png"]

@@ -90,11 +90,11 @@ def test_a_white_mark_is_not_averaged_into_the_cloth():
 @pytest.mark.parametrize(("opacity", "message"), [(0, "wholly transparent"), (9, "opaque enough")])
 def test_a_tile_with_nothing_to_print_is_refused(opacity, message):
     with pytest.raises(UserError, match=message):
-        colour.flattened(tiles.from_pixels(np.full((8, 8, 4), opacity, np.uint8)))
+        colour.reduce(tiles.from_pixels(np.full((8, 8, 4), opacity, np.uint8)))
 
 
 def test_the_white_motif_of_the_shared_file_is_its_one_ink(shared):
     path = shared / "data/formats/awkward/white-on-clear.png"
-    inks, labels = colour.inks_of(colour.flattened(tiles.read(path), keep_size=True))
+    inks, labels = colour.inks_of(colour.reduce(tiles.read(path), keep_size=True))
     assert palettes.hexes(inks) == ["#ffffff"]
     assert np.array_equal(labels == 0, np.array(Image.open(path))[..., 3] > 127)

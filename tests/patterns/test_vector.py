@@ -8,7 +8,7 @@ from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.patterns import colour, layouts, shapes, tiles, vector
+from sp_batik_jax.patterns import colour, layouts, repeat, shapes, tiles, vector
 
 
 def rendered(svg, width):
@@ -84,7 +84,7 @@ def test_a_shape_traced_in_bands_shows_no_line_between_them(monkeypatch):
 
 
 def assert_traced(tile, layout):
-    flat = colour.flattened(tile)
+    flat = colour.reduce(tile)
     height, width = flat.pixels.shape[:2]
     svg = vector.svg(flat, layout, f"{width}mm", f"{width}mmx{height}mm")
     shown, expected = (images.resize(each, 64) for each in (rendered(svg, width // 4), flat.pixels))
@@ -104,10 +104,28 @@ def test_a_photo_of_cloth_is_traced_mirrored(shared):
 def test_the_command_writes_one_pattern_of_paths(cli, tile_file):
     out = tile_file.with_suffix(".svg")
     printed = cli("vector", tile_file, "--palette=ink", "--tile-size=2in", f"--out={out}")
-    assert "20.32×20.32 cm, tiles 5.08 cm wide" in printed
+    assert "8×8 in, tiles 2 in wide" in printed
     root = ElementTree.parse(out).getroot()
     assert [each.tag.split("}")[1] for each in root.iter()] == [
         *("svg", "metadata", "defs", "pattern", "rect", "path", "rect")
     ]
     assert (root.get("width"), root.get("height")) == ("20.32cm", "20.32cm")
     assert tile_file.name in root[0].text.encode().decode("unicode_escape")
+
+
+@pytest.mark.parametrize("more", [{}, {"layout": "half-drop", "ground": "f7edd9"}, {"angle": 26.57}])
+def test_one_repeat_is_plain_paths_that_end_at_its_edges(ink_tile, more):
+    piece = repeat.Piece(ink_tile("p1"), repeat.Print(one=True, tile_size="5cm", **more))
+    svg = vector.svg(piece.tile, tile_size="5cm", one=True, **more)
+    assert {each.tag.split("}")[1] for each in ElementTree.fromstring(svg).iter()} <= {
+        "svg",
+        "metadata",
+        "rect",
+        "path",
+    }
+    shown = images.read(svg.encode())
+    wanted = images.resize(images.opaque(repeat.preview(piece, 2 * max(shown.shape))), shown.shape[:2])
+    assert (np.abs(shown - wanted.astype(int)).max(axis=2) > 60).mean() < 0.01
+    page = [float(side) for side in ElementTree.fromstring(svg).get("viewBox").split()[2:]]
+    starts = np.array(re.findall(r"M(-?[\d.]+) ?(-?[\d.]+)", svg), float)
+    assert (starts >= 0).all() and (starts <= np.add(page, 0.11)).all()

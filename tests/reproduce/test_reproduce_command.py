@@ -7,9 +7,11 @@ import filelock
 import pytest
 
 from sp_batik_jax import images, sampling
+from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged
-from sp_batik_jax.reproduce import jobs
+from sp_batik_jax.reproduce import jobs, results, study
 from sp_batik_jax.runs import Run
+from sp_batik_jax.symmetry.cell import SQUARE
 from sp_batik_jax.training import loop
 
 TIMING = {"step_seconds": 1.0, "generator_bytes": 1e3, "state_bytes": 5e3}
@@ -78,6 +80,18 @@ def test_whole_at_toy_size_through_an_interruption(cli, arguments, out, tiny_run
     assert trained == [0, 1, 1] and table(out / "runs.csv")[0]["samples"] == "24"
     with pytest.raises(SystemExit, match=r"begun with config.train.steps 6 \(now 9\)"):
         cli(*command, "--steps=9")
+
+
+def test_a_slanting_set_keeps_its_cell_in_the_split_and_in_the_final_scores(cli, arguments, out, untimed, monkeypatch):
+    monkeypatch.setattr(jobs, "time_extractor", lambda *_: 0.0)
+    scored = []
+    monkeypatch.setattr(jobs, "_train", lambda _, folder: results.write_record(folder.record, {"history": [{}]}))
+    monkeypatch.setattr(jobs, "_score", lambda evaluator, *_: scored.append(evaluator.cell))
+    monkeypatch.setattr(study.Study, "write_up", lambda _: "")
+    slanting = ["--config.data.source=synthetic:parang", "--config.symmetry.exact=p2", "--held-out=0.2"]
+    cli(*arguments, *slanting, "--seeds=0", "--final-metrics=fid")
+    cell = sources.load("synthetic:parang", 32, 2).cell
+    assert {images.cell_of(path) for path in out.glob("data/*/*/*.png")} == {*scored} == {cell} != {SQUARE}
 
 
 def test_small_runs_copied_from_two_folders_are_only_written_up(cli, arguments, out, tiny_run, tmp_path, monkeypatch):

@@ -163,8 +163,8 @@ def test_typed_sizes_are_read_as_the_command_line_reads_them(page):
     summary = page.locator("#summary")
     expect(summary).to_contain_text("9×9 cm, 354×354 px")
     for text, said in (
-        ('1,25 m x 36"', "125×91.4 cm"),
-        ("950mm x 1yd", "95×91.4 cm"),
+        ('1,25 m x 36"', "1.25×0.914 m"),
+        ("950mm x 1yd", "950×914.4 mm"),
         ("1,5 m", "Can't read the size"),
     ):
         enter(page, "Width × length", text)
@@ -184,7 +184,8 @@ def test_typed_sizes_are_read_as_the_command_line_reads_them(page):
 
 def test_a_failed_or_slow_request_leaves_the_page_as_it_was(page):
     before = seen(page)
-    page.route("**/api/view/**", lambda route: route.abort())
+    for stopped in ("view/**", "setup"):
+        page.route(f"**/api/{stopped}", lambda route: route.abort())
     press(page, "ArrowRight")
     page.route("**/api/show", lambda route: route.abort())
     press(page, "n", "l")
@@ -214,6 +215,79 @@ def test_keys_act_on_the_ringed_tile_and_blending_can_turn_pages(page, folder):
     press(page, "End")
     expect(page.locator("#chosen")).to_have_text("Seed 4")
     expect(page.locator("#favourite")).to_have_attribute("aria-pressed", "true")
+
+
+def test_a_key_acts_on_the_tile_it_was_pressed_on_and_a_double_click_acts_once(page, folder):
+    press(page, "ArrowRight", "ArrowRight", "f", "Home")
+    held = []
+    page.route("**/api/show", lambda route: held.append(route), times=1)
+    with page.expect_request("**/api/show"):
+        for key in ("ArrowRight", "f", "ArrowRight"):
+            page.keyboard.press(key)
+    held[0].continue_()
+    expect(page.locator("#count")).to_have_text("2")
+    press(page, "ArrowRight")
+    page.locator("#favourite").dblclick()
+    expect(page.locator("#count")).to_have_text("3")
+    press(page, "d")
+    with page.expect_download():
+        page.locator("#save").dblclick()
+    expect(page.locator("#notices p")).to_have_count(1)
+    assert sorted(path.name[:8] for path in folder.iterdir()) == ["seed0001", "seed0002", "seed0003"]
+    assert not page.locator(".tile img").first.evaluate("image => image.draggable")
+
+    press(page, "Escape")
+    pick(page, "Favourites")
+    page.get_by_role("button", name="Seed 1, a favourite").click()
+    press(page, "f")
+    expect(page.locator(".tile")).to_have_count(2)
+    press(page, "ArrowRight")
+    expect(page.locator("#chosen")).to_have_text("Seed 2")
+
+
+def test_typed_inks_outlast_the_slider_and_an_edit_and_set_no_count(page):
+    pick(page, "Delft")
+    enter(page, "Hex of ink 2", "ff00fe")
+    typed = inks(page)
+    assert len(typed) > 2 and "colours=" not in page.url
+    page.get_by_role("slider", name="Inks").fill("2")
+    rest(page)
+    enter(page, "Hex of ink 2", "00ff00")
+    assert inks(page) == [typed[0], "#00ff00"]
+    page.get_by_role("slider", name="Inks").fill(str(len(typed)))
+    rest(page)
+    assert inks(page) == [*typed[:-1], "#00ff00"]
+
+
+def test_an_own_image_shows_its_white_ink_its_seam_and_why_it_cannot_blend(page):
+    motif = np.zeros((16, 16, 4), np.uint8)
+    motif[4:12, :5] = 255
+    page.locator("#image").set_input_files(
+        {"name": "a.png", "mimeType": "image/png", "buffer": images.encode_png(motif)}
+    )
+    expect(page.locator("#chosen")).to_have_text("a")
+    assert (canvas(page)[..., 0] > 240).mean() == pytest.approx(40 / 256, abs=0.04)
+    press(page, "b")
+    expect(page.get_by_role("alert")).to_contain_text("didn't draw that picture")
+    expect(page.locator("#partner")).to_be_hidden()
+    press(page, "d")
+    pick(page, "One repeat")
+    expect(page.locator("#meeting")).to_contain_text("Block shows a seam")
+
+
+def test_the_page_recovers_by_itself_from_an_outage_and_from_a_parent_that_has_gone(page, folder):
+    press(page, "f")
+    pick(page, "Favourites")
+    page.locator(".tile").click()
+    press(page, "m", "End")
+    next(folder.glob("*.png")).unlink()
+    press(page, "l")
+    expect(page.get_by_role("alert")).to_contain_text("no longer in")
+    expect(page.get_by_role("radio", name="Half-drop")).to_be_checked()
+    page.route("**/api/show", lambda route: route.abort(), times=1)
+    press(page, "n")
+    expect(page.get_by_role("alert")).to_contain_text("isn't answering")
+    expect(page.get_by_role("alert")).to_have_count(0)
 
 
 def test_every_download_is_made_or_reported_even_after_the_dialog_closes(page):

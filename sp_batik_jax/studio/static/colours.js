@@ -19,15 +19,14 @@ export async function replace(update, how) {
   }
 }
 
-// The limit that found the areas is sent again, so that they stay as they are.
+// Typed inks that this tile has no area for are kept, for the next tile that has.
 function setInk(place, hex) {
   const { work, chosen } = shown;
-  const inks = wanted().inks === work.inks ? chosen.inks : wanted().inks.split(",");
-  if (wanted().tile !== work.tile || place >= inks.length) return;
-  change(
-    { colours: chosen.colours || "", palette: "", inks: inks.with(place, hex).join() },
-    { gesture: `ink ${place}` },
-  );
+  if (wanted().tile !== work.tile || place >= chosen.inks.length) return;
+  const known = work.inks ? chosen.typed : chosen.inks;
+  const inks = wanted().inks === work.inks ? known : wanted().inks.split(",");
+  const index = work.inks ? chosen.places[place] : place;
+  if (index < inks.length) change({ palette: "", inks: inks.with(index, hex).join() }, { gesture: `ink ${place}` });
 }
 
 function typeInk(place, field) {
@@ -78,6 +77,7 @@ function render({ work, chosen }) {
 async function setCount(count) {
   await settled();
   const { work, chosen } = shown;
+  if (work.inks && count > SHADED) return change({ colours: count });
   const own = count === (chosen.ownInks || SHADED);
   const palette = count > SHADED && count <= palettes[work.palette]?.length ? work.palette : "";
   replace({ colours: own ? "" : count, palette, inks: "" });

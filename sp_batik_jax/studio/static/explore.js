@@ -3,8 +3,9 @@
 import { listen } from "./controls.js";
 import { $, all, caption } from "./dom.js";
 import * as gallery from "./gallery.js";
-import { thumbnail } from "./server.js";
-import { change, follow, settled, shown, wanted } from "./state.js";
+import { complain } from "./notices.js";
+import { ask, thumbnail } from "./server.js";
+import { change, follow, shown, wanted } from "./state.js";
 
 // From the page that is shown, so that pressing again while one loads skips none. At the keyboard, the ring keeps its place.
 function turn(pages) {
@@ -20,10 +21,19 @@ function turn(pages) {
 
 export const next = () => turn(1);
 
+// What is chosen at this moment, whatever keys follow; or nothing if the model can't start from it.
+async function explorable() {
+  const asked = wanted();
+  const answer = asked === shown.work ? shown : await ask("show", asked).catch(complain);
+  if (!answer?.chosen.unexplorable) return answer;
+  complain({ message: answer.chosen.unexplorable });
+  for (const radio of all("[name=view]")) radio.checked = radio.value === shown.work.view;
+}
+
 // A favourite's variations are shown in its colourway.
 export async function more() {
-  if (!(await settled())) return;
-  const { work, chosen } = shown;
+  const { work, chosen } = (await explorable()) ?? {};
+  if (!work) return;
   const carried = chosen.savedIn === "colourway" ? { inks: chosen.inks.join() } : { palette: chosen.savedIn };
   const colours = work.palette || work.inks || !chosen.savedIn ? {} : carried;
   change({ view: "variations", parent: work.tile, variation: 1, ...colours });
@@ -37,8 +47,8 @@ function finishBlend(end) {
 }
 
 export async function blend() {
-  if (!(await settled())) return;
-  const { tile, partner, view } = shown.work;
+  const { tile, partner, view } = (await explorable())?.work ?? {};
+  if (!tile) return;
   if (partner) return finishBlend(tile);
   change({ partner: tile, view: shown.cards.length < 2 ? "seeds" : view });
   gallery.focus();

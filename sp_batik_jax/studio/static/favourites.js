@@ -4,21 +4,24 @@ import * as colours from "./colours.js";
 import { $ } from "./dom.js";
 import * as notices from "./notices.js";
 import { ask } from "./server.js";
-import { follow, refresh, settled, shown } from "./state.js";
+import { follow, refresh, wanted } from "./state.js";
 
 let queue = Promise.resolve();
 
-// One at a time, and each on what the page then shows.
 function inTurn(action) {
-  queue = queue.then(async () => (await settled()) && (await action(shown), refresh())).catch(notices.complain);
+  queue = queue.then(async () => void (await action(), refresh())).catch(notices.complain);
 }
 
-export const toggle = () =>
-  inTurn(async ({ work, chosen }) => {
+// It acts on the tile that was chosen when it was asked for, whatever the page has moved on to since.
+export function toggle() {
+  const asked = wanted();
+  inTurn(async () => {
+    const { work, chosen } = await ask("show", asked);
     const { tile } = await ask(chosen.kept ? "remove" : "keep", work);
     if (!chosen.kept) return notices.clear("favourite");
     notices.say("favourite", "undo", `Removed ${chosen.title}.`, () => inTurn(() => ask("keep", { tile })));
   });
+}
 
 async function open(files) {
   for (const file of files) {
@@ -38,7 +41,7 @@ async function open(files) {
 
 export function start({ folder, mostBytes }) {
   follow(({ chosen }) => ($("favourite").ariaPressed = chosen.kept));
-  $("favourite").onclick = toggle;
+  $("favourite").onclick = ({ detail }) => detail > 1 || toggle();
   $("folder").textContent = folder;
   $("image").dataset.most = mostBytes;
   $("open").onclick = () => $("image").click();

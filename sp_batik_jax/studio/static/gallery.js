@@ -4,6 +4,7 @@ import * as colours from "./colours.js";
 import { $, all, element } from "./dom.js";
 import { thumbnail } from "./server.js";
 import { change, follow, shown, wanted } from "./state.js";
+import { within } from "./viewer.js";
 
 const COLUMNS = 4;
 const EMPTY = {
@@ -12,6 +13,8 @@ const EMPTY = {
   favourites: "Nothing here yet. Press the heart under a pattern that you want to keep.",
 };
 let drawn = ""; // which tiles the grid holds
+let view = "";
+let vacated = -1; // the place of the chosen tile, if it has just left the grid
 
 export const hasFocus = () => $("grid").contains(document.activeElement);
 export const focus = () => ($("grid").querySelector("[tabindex='0']") ?? $("grid")).focus();
@@ -35,7 +38,7 @@ export function choose({ tile, pixels }, how) {
 
 function card(each) {
   const heart = $("favourite").firstChild.cloneNode(true);
-  const image = element("img", { loading: "lazy", src: thumbnail(each.tile), alt: "" });
+  const image = element("img", { loading: "lazy", draggable: false, src: thumbnail(each.tile), alt: "" });
   const onclick = () =>
     $("grid").dispatchEvent(new CustomEvent("pick", { detail: each, cancelable: true })) && choose(each);
   return element("button", { type: "button", className: "tile", title: each.title, onclick }, image, heart);
@@ -44,9 +47,12 @@ function card(each) {
 function render({ cards, work, model, favourites, unreadable }) {
   const focused = hasFocus();
   const tiles = JSON.stringify(cards.map(({ tile }) => tile));
+  const before = all("#grid .tile").findIndex((button) => button.ariaCurrent === "true");
   if (tiles !== drawn) $("grid").replaceChildren(...cards.map(card));
   drawn = tiles;
   const current = chosenPlace(shown);
+  vacated = current >= 0 || work.view !== "favourites" || view !== work.view ? -1 : Math.max(before, vacated);
+  view = work.view;
   all("#grid .tile").forEach((button, place) => {
     const { title, kept } = cards[place];
     Object.assign(button, { ariaCurrent: place === current, tabIndex: place === current ? 0 : -1 });
@@ -76,7 +82,9 @@ export function move(key) {
     coming ??
       (wanted().tile === work.tile ? chosenPlace(shown) : cards.findIndex(({ tile }) => tile === wanted().tile)),
   );
-  const to = { Home: 0, End: cards.length - 1 }[key] ?? (from < 0 ? 0 : from + steps[key]);
+  // The tiles after one that has gone have each moved back a place.
+  const resumed = vacated < 0 ? 0 : within(vacated + steps[key] - (steps[key] > 0), 0, cards.length - 1);
+  const to = { Home: 0, End: cards.length - 1 }[key] ?? (from < 0 ? resumed : from + steps[key]);
   if (cards[to]) choose(coming ? { tile: `@${to}` } : cards[to], { gesture: "move" });
   focus();
   return true;

@@ -49,7 +49,8 @@ async function plan(work, key) {
 
 function update() {
   if (!$("print").open) return;
-  const { work, favourites } = shown;
+  const { work, chosen, favourites } = shown;
+  $("meeting").textContent = chosen.warning || "Copies of it meet exactly. Print-on-demand sites take this.";
   const applies = {
     piece: work.piece,
     file: work.file,
@@ -98,4 +99,5 @@ export function start() {
   $("close").onclick = () => $("print").close();
   $("print").onclose = () => $("print").open || ((planned = ""), proof.clear(), document.body.append($("notices")));
   $("print").querySelector("form").onsubmit = save;
+  $("save").onclick = (event) => void (event.detail > 1 && event.preventDefault()); // a double click is one
 }

@@ -1,8 +1,18 @@
 // Asking the server, which remembers nothing between one request and the next.
 
 const STOPPED = "The studio isn't answering. Start it again, and this page will carry on.";
+const RETRY_MS = 2000;
+let watching = null;
 
 export const thumbnail = (tile) => `/api/thumbnail?${new URLSearchParams({ tile })}`;
+
+// Asks until the studio is back, and then tells the page.
+async function watch() {
+  do await new Promise((resume) => setTimeout(resume, RETRY_MS));
+  while (!(await fetch("/api/setup").catch(() => false)));
+  watching = null;
+  dispatchEvent(new Event("answering"));
+}
 
 // Resolves to the response's headers and its body, read as "json" or "blob".
 export async function request(path, content, reading = "json") {
@@ -16,6 +26,7 @@ export async function request(path, content, reading = "json") {
     );
     body = await response[response.ok ? reading : "json"]();
   } catch {
+    watching ??= watch();
     throw new Error(STOPPED);
   }
   if (!response.ok) throw new Error(body.error);

@@ -91,5 +91,5 @@ export async function start(initial) {
       notices.complain({ message: problem });
   }
   addEventListener("popstate", () => ((last = {}), change(fromAddress(), { replace: true, back: true })));
-  addEventListener("focus", refresh);
+  for (const event of ["focus", "answering"]) addEventListener(event, refresh);
 }

@@ -9,6 +9,12 @@ const PAUSE_MS = 120;
 const MOST_PIXELS = 4096;
 const STEP = Math.SQRT2;
 
+// Bare cloth is a grey check, on which white ink shows as well as black.
+const BARE = new OffscreenCanvas(16, 16);
+const check = BARE.getContext("2d");
+for (const [fillStyle, ...square] of [["#cfcfcf", 0, 0, 16, 16], ["#b0b0b0", 0, 0, 8, 8], ["#b0b0b0", 8, 8, 8, 8]])
+  Object.assign(check, { fillStyle }).fillRect(...square);
+
 export const within = (value, least, most) => Math.min(Math.max(value, least), most);
 
 export class Viewer {
@@ -72,7 +78,8 @@ export class Viewer {
     const box = [part.left - frame.left, part.top - frame.top, part.width, part.height].map((cm) =>
       Math.round((cm * canvas.width) / frame.across),
     );
-    const context = Object.assign(canvas.getContext("2d"), { fillStyle: "white" }); // the cloth, where a tile is transparent
+    const context = canvas.getContext("2d");
+    context.fillStyle = context.createPattern(BARE, "repeat");
     context.fillRect(...box);
     context.drawImage(bitmap, ...box);
     this.moved();
