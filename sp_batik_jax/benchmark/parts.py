@@ -24,7 +24,7 @@ from sp_batik_jax.pretrained import lpips
 from sp_batik_jax.pretrained.weights import Weights
 from sp_batik_jax.runs import Run
 from sp_batik_jax.sampling import Model
-from sp_batik_jax.training import calibration, clock, parts, saving
+from sp_batik_jax.training import calibration, clock, health, parts, saving
 from sp_batik_jax.training.monitor import Monitor
 from sp_batik_jax.training.stepper import Stepper
 
@@ -172,7 +172,9 @@ def checkpoint(setup: Setup) -> Work:
         with contextlib.closing(Monitor(run, config, untrained, setup.images())) as monitor:
             for number in (1, 2):  # the first compiles
                 began = time.perf_counter()
-                monitor.checkpoint(*saver.save(untrained._replace(step=untrained.step + number), 0.0), None)
+                model, score = saver.save(untrained._replace(step=untrained.step + number), 0.0)
+                health.measure(tiles := model.generate(range(health.JUDGED)))
+                monitor.checkpoint(model, tiles, score, None)
                 seconds = time.perf_counter() - began
                 saver.wait()  # training goes on during the write
                 if number == 1:

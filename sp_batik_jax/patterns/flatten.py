@@ -15,8 +15,9 @@ from sp_batik_jax import images, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Flat, Labels, Planes
 from sp_batik_jax.patterns import fields, ink_finding, palettes, texture
-from sp_batik_jax.patterns.ink_finding import Colours
 from sp_batik_jax.symmetry import detection
+
+Colours = Float[np.ndarray, "_ 3"]
 
 MAX_SIDE = 4096
 NOTHING = "Nothing in the tile is opaque enough to print; strengthen its motif, or leave out --symmetry."

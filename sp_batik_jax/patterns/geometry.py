@@ -215,7 +215,7 @@ def _bordered(plain: Plan, cells: Mapping[str, Cell]) -> Plan:
     border = f"A border {lengths.written(asked, centimetres)} wide"
     width = _whole(centimetres * settings.per_cm, exact)
     if 2 * width >= min(sides) - 1e-6:
-        room = f"give a --border-width under {lengths.written(settings.size, min(plain.centimetres) / 2)}"
+        room = f"give a --border-width under {lengths.written(settings.size, round(min(plain.centimetres) / 2, 1))}"
         raise UserError(f"{border} leaves no middle in a piece of {plain.trimmed}; {room}.")
     rectangles = {role: nearest_rectangle(cells[role].matrix) for role in cells if role != "tile"}
     natural = width * float(np.divide(*rectangles["border"][1]))

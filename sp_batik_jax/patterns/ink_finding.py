@@ -1,132 +1,39 @@
 """Finding a picture's inks, in the same way for artwork and for photographs.
 
-Inks are added one at a time, each for the colour that those so far explain worst. A pixel on a soft edge is a blend of
-its neighbours, and asks for no ink. One on a thin line is explained by any ink that was spread thinly over its ground.
+Inks are added one at a time, each for the colour that those so far explain worst. A pixel on a thin line is explained
+by any ink that was spread thinly over its ground. Distances are those of `ink_samples.placed`, which are near Oklab's.
 """
 
 import dataclasses
-import itertools
+import functools
 from collections.abc import Iterator
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
 from sp_batik_jax import images
-from sp_batik_jax.patterns import palettes, texture
+from sp_batik_jax.patterns import palettes
+from sp_batik_jax.patterns.ink_samples import Samples, placed, sample
 
-Colours = Float[np.ndarray, "_ 3"]
-
-# How many inks a shaded picture gets, unless a limit is given.
-SHADED_INKS = 5
-# Some pixels are sampled from every cube of colours with this side, so that the smallest accent is among them.
-_CUBE = 8
-_FROM_EACH_CUBE = 4
-_FROM_ANYWHERE = 8000
-# A pixel's neighbours lie one pixel away in a picture with this side, and further in a larger one.
-_USUAL_SIDE = 512
-_CALM = 8  # grey levels to its neighbours, within which a pixel is in a flat area
-# Resizing and JPEG move a colour by up to these shares of the contrast round it: where it is calm, where it is
-# level with a neighbour on each axis, and elsewhere.
-_RINGING = (0.05, 0.1, 0.25)
-# Both leave faint ripples. With up to the first of these for each pixel on an edge, there is only this much of that.
-_RIPPLES = (0.05, 0.4)
-_CRISP = 0.3
-# A line fainter than this would go to its ground. In a photo it asks for an ink; in crisp artwork it is a flaw.
-_FAINTEST = 0.55
-# Where two shapes abut, a renderer lets this much of what lies behind them through.
-_LEAK = 0.25
-# How far from its explanation a pixel may ever be, in Oklab: among even, plain areas, and in any other picture.
+SHADED_INKS = 5  # for a shaded picture, unless a limit is given
+_SAME_COLOUR = 0.05
+# The inks are even if this share of the flat areas that are the same colour as one lie this near it.
+_EVEN_SHARE = 0.8
+_EVEN = 0.012
+_FEW_UNEXPLAINED = 0.02  # of the picture
+# How far from its explanation a pixel may ever be, in a plain picture and in any other.
 _MOST_SLACK = (0.25, 0.06)
+_SAY = (1, 1 / 4, 1 / 16)  # how much a calm, a level and a thin pixel tell of their ink's colour
 # The share of a picture that is worth an ink, if its inks are even and if they are not; and the least in pixels.
 _LEAST_SHARE = (2e-5, 2e-3)
 _LEAST_PIXELS = 4
-_THIN_WEIGHT = 1 / 8  # of a pixel on a line that is only one wide
-_SAME_COLOUR = 0.05  # in Oklab, as are the next two
-_EVEN = 0.012
-# Of five inks, two this near may be one dye in uneven light.
+_THIN_WEIGHT = 1 / 8  # of a thin pixel, towards that
+# Of five inks, two this near may be one dye in uneven light. They are two dyes if the colours midway between them are
+# this much rarer than their own.
 _SHADE = 0.1
-# They are two dyes if the colours midway between them are this much rarer than their own.
 _DIP = 0.4
 _PROPOSALS = 8
 _ITERATIONS = 8
-
-
-# Uneven light and blur change a hue far less than a lightness, so a change of hue counts for more.
-_HUE_WEIGHT = (1, 2.5, 2.5)
-_GRID = np.array([*itertools.product(range(0, 256, 51), repeat=3)], np.uint8)
-_NEAR_OKLAB = np.linalg.lstsq(_GRID - 127.5, palettes.on_cloth(_GRID) * _HUE_WEIGHT)[0].astype(np.float32)
-
-
-def _placed(colours: UInt8[np.ndarray, "*n 3"]) -> Float[np.ndarray, "*n 3"]:
-    """Nearly as in Oklab, but by a linear map, so that the mixtures of two colours lie on the line between them."""
-    return colours @ _NEAR_OKLAB
-
-
-@dataclasses.dataclass(frozen=True)
-class Samples:
-    """Pixels that are not blends. Each stands for `weights` of the picture's `area` pixels."""
-
-    area: int
-    faintest: float  # the thinnest coat of an ink that can explain a line
-    colours: UInt8[np.ndarray, "n 3"]
-    lab: Float[np.ndarray, "n 3"]
-    weights: Float[np.ndarray, " n"]
-    calm: Bool[np.ndarray, " n"]
-    level: Bool[np.ndarray, " n"]  # whether it is calm, or on something at least two pixels wide
-    grounds: Float[np.ndarray, "n 2 3"]  # if it is on a thin line, what lies on each side of that
-    slack: Float[np.ndarray, " n"]  # how far it may be from what explains it
-
-
-def _chosen(
-    colours: images.Picture, calm: Bool[np.ndarray, "h w"], printed: Bool[np.ndarray, "h w"]
-) -> tuple[Int[np.ndarray, " n"], Float[np.ndarray, " n"]]:
-    """The places of some pixels, with rare colours more likely among them, and how many each stands for."""
-    kinds = calm.astype(np.uint16)
-    for channel in range(3):
-        kinds = kinds * np.uint16(256 // _CUBE) + colours[..., channel] // _CUBE
-    counts = np.bincount(kinds[printed], minlength=2**16)
-    chances = (_FROM_EACH_CUBE / counts.clip(1) + _FROM_ANYWHERE / counts.sum()).clip(max=1).astype(np.float32)
-    places = np.flatnonzero(printed & (np.random.RandomState(0).random_sample(kinds.shape) < chances[kinds]))
-    return places, 1 / chances[kinds.ravel()[places]].astype(float)
-
-
-def sample(pixels: images.Artwork) -> Samples:
-    """The same picture always gives the same samples. They come only from where it is opaque."""
-    colours, (height, width) = pixels[..., :3], pixels.shape[:2]
-    printed = pixels[..., 3] > pixels[..., 3].max() // 2 if pixels.shape[2] == 4 else np.ones((height, width), bool)
-    reach = max(1, round(min(height, width) / _USUAL_SIDE))
-    steps = texture.steps(colours, reach)
-    calm = steps <= _CALM
-    ripples = np.count_nonzero(calm & (steps > 0)) / max(1, np.count_nonzero(~calm))
-    places, weights = _chosen(colours, calm, printed)
-    (rows, columns), calm = np.divmod(places, width), calm.ravel()[places]
-
-    def sides(*distances: int) -> list[Float[np.ndarray, "_ n 3"]]:
-        """The colours ahead of each sample and those behind it, by distance and direction."""
-        offsets = np.concat([distance * reach * texture.DIRECTIONS for distance in distances])[..., None]
-        return [
-            _placed(colours[(rows + way[:, 0]) % height, (columns + way[:, 1]) % width]) for way in (offsets, -offsets)
-        ]
-
-    own = colours[rows, columns]
-    lab, (ahead, behind) = _placed(own), sides(1, 2, 3)
-    level = calm | (texture.steps(colours, reach, (np.minimum, np.maximum)).ravel()[places] <= _CALM)
-    slopes, bends = (np.linalg.norm(each, axis=2) for each in (ahead - behind, ahead + behind - 2 * lab))
-    # Along a line, too, a pixel may lie between its neighbours, but it stands out far more across the line.
-    on_slope = texture.is_between(lab, ahead[:4], behind[:4], tolerance=0.25) & (slopes[:4] > bends[:4].max(axis=0) / 2)
-    blends, across = ~calm & on_slope.any(axis=0), (bends.argmax(axis=0), np.arange(len(lab)))
-    grounds = np.stack([ahead[across], behind[across]], axis=1)
-    further = sides(5, 8)
-    contrast = np.linalg.norm(np.concat([ahead, behind, *further]) - lab, axis=2).max(axis=0)
-    ringing = np.select([calm, level, True], _RINGING) * np.interp(ripples, _RIPPLES, (_CRISP, 1)) * contrast
-    leak = ~calm * _LEAK * np.linalg.norm(further[0] - further[1], axis=2)[across[0] % 4, across[1]]
-    slack = np.hypot(palettes.ALIKE, ringing + leak)
-    kept = ~blends | blends.all()
-    return Samples(
-        int(printed.sum()),
-        float(np.interp(ripples, _RIPPLES, (0, _FAINTEST))),
-        *(each[kept] for each in (own, lab, weights, calm, level, grounds, slack)),
-    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -143,7 +50,7 @@ class Fit:
     @classmethod
     def of(cls, samples: Samples, inks: palettes.Inks) -> "Fit":
         """A sample that is not calm is projected on the lines to each ink from those on its sides, and their mean."""
-        lab, thin = _placed(inks), ~samples.calm
+        lab, thin = placed(inks), ~samples.calm
         distances = np.sqrt(palettes.squared_distances(samples.lab, lab))
         misfits, strengths = distances.copy(), np.ones_like(distances)
         sides = lab[palettes.squared_distances(samples.grounds[thin].reshape(-1, 3), lab).argmin(axis=1)].reshape(
@@ -158,26 +65,39 @@ class Fit:
         labels = (misfits + distances / 4).argmin(axis=1)
         return cls(samples, inks, labels, strengths[np.arange(len(labels)), labels], distances, misfits)
 
-    @property
+    @functools.cached_property
     def explained(self) -> Bool[np.ndarray, "n inks"]:
-        samples = self.samples
-        is_plain = self.is_even and samples.weights[samples.calm].sum() > samples.area / 2
-        return self.misfits <= samples.slack.clip(max=_MOST_SLACK[not is_plain])[:, None]
+        """Whether each ink could account for each sample."""
+        return self.misfits <= self.samples.slack.clip(max=_MOST_SLACK[not self.is_plain])[:, None]
 
     @property
     def say(self) -> Float[np.ndarray, " n"]:
         """How much each sample tells of its ink's colour."""
-        return self.samples.weights * np.where(self.samples.calm, 1, self.strengths**4 / 4 + 1e-6)
+        say = self.samples.weights * np.select([self.samples.calm, self.samples.level, True], _SAY)
+        return say * (self.strengths**4 + 1e-6) if self.is_exact else say
 
-    @property
+    @functools.cached_property
     def is_even(self) -> bool:
         """Whether the flat areas that are near an ink are that ink, as in artwork, and not shades of it."""
         distances, weights = self.distances.min(axis=1), self.samples.weights * self.samples.calm
-        return bool(weights[distances < _EVEN].sum() > 0.8 * weights[distances < _SAME_COLOUR].sum())
+        return bool(weights[distances < _EVEN].sum() > _EVEN_SHARE * weights[distances < _SAME_COLOUR].sum())
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether even areas make up most of the picture."""
+        return self.is_even and bool(self.samples.weights[self.samples.calm].sum() > self.samples.area / 2)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the picture has colours to get exactly right, and not only shades to stand for."""
+        unexplained = self.samples.weights[~self.explained.any(axis=1)].sum()
+        return self.is_plain or (self.is_even and bool(unexplained < _FEW_UNEXPLAINED * self.samples.area))
 
     @property
     def least(self) -> float:
-        """The pixels that are worth an ink."""
+        """The pixels that are worth an ink. Whatever is not a plain ground alone is worth two."""
+        if len(self.inks) == 1 and not self.is_plain:
+            return 0.0
         return float(max(_LEAST_PIXELS, self.samples.area * _LEAST_SHARE[not self.is_even]))
 
 
@@ -191,11 +111,19 @@ def _medians(
     return (below >= below[..., -1:] / 2).argmax(axis=2).T[below[0, :, -1] > 0].astype(np.uint8)
 
 
+def _means(
+    colours: UInt8[np.ndarray, "n 3"], weights: Float[np.ndarray, " n"], labels: Int[np.ndarray, " n"]
+) -> palettes.Inks:
+    """Of each label in use."""
+    totals, used = np.array([np.bincount(labels, weights * channel) for channel in colours.T]), np.unique(labels)
+    return np.rint(totals[:, used] / np.bincount(labels, weights)[used]).T.astype(np.uint8)
+
+
 def _settled(samples: Samples, inks: palettes.Inks) -> Fit:
-    """By k-medians."""
+    """By k-medians or k-means."""
     for _ in range(_ITERATIONS):
         fit = Fit.of(samples, inks)
-        inks = _medians(samples.colours, fit.say, fit.labels)
+        inks = (_medians if fit.is_exact else _means)(samples.colours, fit.say, fit.labels)
         if np.array_equal(inks, fit.inks):
             break
     return fit
@@ -203,7 +131,7 @@ def _settled(samples: Samples, inks: palettes.Inks) -> Fit:
 
 def _has_shades(fit: Fit, shade: float) -> bool:
     """Whether two inks look alike, or are near and fade into each other, so that their border would be a blotch."""
-    lab, say = _placed(fit.inks), fit.say
+    lab, say = placed(fit.inks), fit.say
     apart = np.linalg.norm(lab[:, None] - lab, axis=2)
     for first, second in np.argwhere(np.triu(apart < max(shade, palettes.ALIKE), 1)):
         theirs, span = np.isin(fit.labels, (first, second)), lab[second] - lab[first]

@@ -67,14 +67,16 @@ class Monitor:
         files.write(self._run.pictures / f"{name}-{step:09d}.png", png)
         files.write(self._run.path / f"{name}.png", png)
 
-    def checkpoint(self, model: Model, tiles: health.Tiles, score: Mapping[str, Any] | None, report: Report) -> None:
+    def checkpoint(
+        self, model: Model, tiles: health.Tiles, score: Mapping[str, Any] | None, report: Report | None
+    ) -> None:
         """Logs the pictures and the symmetry of some of the model's tiles."""
         errors = (score or pixels.summary(np.asarray(pixels.errors(tiles, model.cell)), model.cell))["symmetry_error"]
         exact = symmetry.names(symmetry.GROUPS.get(model.group, ()))  # under these the error is always zero
         self.scalars(model.step, {f"symmetry_error/{flip}": errors[flip] for flip in errors if flip not in exact})
         self._sheet(model.step, "samples", _on_page(tiles[:SAMPLES], model.cell), 4)
         self._sheet(model.step, "tiled", _on_page(tiles[:TILED], model.cell, 3), 2)
-        if report.reconstructions:
+        if report and report.reconstructions:
             rows = quantise(np.array(report.reconstructions, np.float32))
             self._sheet(model.step, "reconstructions", np.concatenate(rows.swapaxes(0, 1)), len(rows))
 

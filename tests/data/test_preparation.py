@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from sp_batik_jax import images
+from sp_batik_jax import files, images
 from sp_batik_jax.data import choices, ledger, preparation, sources, synthetic
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.symmetry.cell import KEY, Cell
@@ -19,7 +19,7 @@ MARKUP = "é <img src=x onerror=alert(1)> \"'&#)"
 
 
 def contents(folder):
-    found = (path for path in folder.rglob("*") if path.is_file() and path.name != ledger.NAME)
+    found = (path for path in folder.rglob("*") if path.is_file() and path.name not in (ledger.NAME, ".lock"))
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
 
 
@@ -96,7 +96,7 @@ def test_nothing_is_ever_overwritten(cli, tmp_path):
     (out / "report.html").write_text("my report")
     with pytest.raises(SystemExit, match=r"1b\.png is already there"):
         cli("prepare", source, "--out", out, "--size=32")
-    assert sorted(path.name for path in out.iterdir()) == ["1b.png", "report.html"]
+    assert sorted(path.name for path in out.iterdir()) == [".lock", "1b.png", "report.html"]
 
     (out / "1b.png").unlink()
     assert "report-2.html" in cli("prepare", source, "--out", out, "--size=32")
@@ -234,7 +234,7 @@ def test_a_stopped_run_leaves_nothing_behind(spawn, tmp_path, number):
         process.send_signal(number)
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == 128 + number
-    assert list(out.iterdir()) == []
+    assert [path.name for path in out.iterdir()] == [".lock"]
 
 
 def test_a_tilde_means_the_home_folder(tmp_path, monkeypatch):
@@ -281,3 +281,10 @@ def test_refusals(cli, tmp_path, monkeypatch, arguments, message):
         cli("prepare", "in", *arguments)
     assert list(contents(tmp_path / "in")) == ["blank.png"]
     assert not Path("out", choices.NAME).exists()
+
+
+def test_a_second_prepare_on_a_folder_is_refused_while_the_first_is_at_work(cli, tmp_path):
+    source, out = write(tmp_path / "scans", {"1.png": synthetic.tile(0, 32)}), tmp_path / "out"
+    with files.locked(out / ".lock"), pytest.raises(SystemExit, match="Another `prepare` is working"):
+        cli("prepare", source, "--out", out, "--size=32", "--drop=1.png")
+    assert contents(out) == {}

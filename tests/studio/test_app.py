@@ -154,7 +154,9 @@ def test_a_favourite_keeps_its_colourway_and_its_step(tiny_run, model, folder):
     assert cards(later, view="variations", parent=kept) == [kept, *cards(early, view="variations", parent=kept)[1:]]
     assert "one step" in refusal(later, "show", view="blends", start=kept, end=cards(later)[0])
     stranger = studio(sampling.load(FORMATS / "run-1", keep=False), folder)
-    assert "other weights" in refusal(stranger, "show", view="variations", parent=kept)
+    recovered = ask(stranger, "show", view="variations", parent=kept)
+    assert "other weights" in recovered["notice"] and recovered["work"]["view"] == "seeds"
+    assert "can't be read" in ask(stranger, "show", view="variations", parent="[" * 5000)["notice"]
     assert "other weights" in ask(stranger, "show", tile=work["tile"])["notice"]
 
 
@@ -216,7 +218,6 @@ def test_a_folder_that_cannot_be_written_is_explained(model, tmp_path):
         ("show", {"first": "-1"}),
         ("show", {"first": str(2**32 - 2)}),
         ("show", {"variety": "nan"}),
-        ("show", {"view": "variations", "parent": "[" * 5000}),
         ("show", {"layout": "spiral"}),
         ("show", {"colours": "99"}),
         ("show", {"inks": "<b>"}),

@@ -84,7 +84,7 @@ def test_typed_sizes_and_downloads(firefox, address, tmp_path):
     assert firefox.enter("size", "90x90").startswith("90×90 cm")
     assert firefox.enter("dpi", "abc") == "DPI needs a whole number, such as 300."
     firefox.enter("dpi", "20")
-    assert firefox.enter("size", f'1,5 m x 36"{ENTER}').startswith("150×91.4 cm, 1,181×720 px")
+    assert firefox.enter("size", f'1,5 m x 36"{ENTER}').startswith("1.5×0.914 m, 1,181×720 px")
     assert Image.open(downloaded(tmp_path, "seed0000-*-cloth.png")).size == (1181, 720)
 
     firefox.read("document.querySelector('[value=films]').click()")

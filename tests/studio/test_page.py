@@ -164,7 +164,7 @@ def test_typed_sizes_are_read_as_the_command_line_reads_them(page):
     expect(summary).to_contain_text("9×9 cm, 354×354 px")
     for text, said in (
         ('1,25 m x 36"', "1.25×0.914 m"),
-        ("950mm x 1yd", "950×914.4 mm"),
+        ("950mm x 1yd", "950×914 mm"),
         ("1,5 m", "Can't read the size"),
     ):
         enter(page, "Width × length", text)
@@ -260,13 +260,12 @@ def test_typed_inks_outlast_the_slider_and_an_edit_and_set_no_count(page):
 
 
 def test_an_own_image_shows_its_white_ink_its_seam_and_why_it_cannot_blend(page):
-    motif = np.zeros((16, 16, 4), np.uint8)
-    motif[4:12, :5] = 255
+    motif = np.dstack([255 * np.tri(16, dtype=np.uint8)] * 4)
     page.locator("#image").set_input_files(
         {"name": "a.png", "mimeType": "image/png", "buffer": images.encode_png(motif)}
     )
     expect(page.locator("#chosen")).to_have_text("a")
-    assert (canvas(page)[..., 0] > 240).mean() == pytest.approx(40 / 256, abs=0.04)
+    assert (canvas(page)[..., 0] > 240).mean() == pytest.approx(0.53, abs=0.1)
     press(page, "b")
     expect(page.get_by_role("alert")).to_contain_text("didn't draw that picture")
     expect(page.locator("#partner")).to_be_hidden()

@@ -4,7 +4,7 @@ import * as colours from "./colours.js";
 import { $ } from "./dom.js";
 import * as notices from "./notices.js";
 import { ask } from "./server.js";
-import { follow, refresh, wanted } from "./state.js";
+import { follow, refresh, settled, wanted } from "./state.js";
 
 let queue = Promise.resolve();
 
@@ -16,6 +16,7 @@ function inTurn(action) {
 export function toggle() {
   const asked = wanted();
   inTurn(async () => {
+    await settled();
     const { work, chosen } = await ask("show", asked);
     const { tile } = await ask(chosen.kept ? "remove" : "keep", work);
     if (!chosen.kept) return notices.clear("favourite");
