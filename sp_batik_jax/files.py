@@ -36,8 +36,8 @@ def _is_abandoned(partial: Path) -> bool:
     import psutil  # here, since there is seldom anything to ask it
 
     match partial.name.removeprefix(_THIS_COMPUTER).split("-"):
-        case ["", process, _] if process.isdecimal():
-            return not psutil.pid_exists(int(process))
+        case ["", process, _] if process.isdecimal() and not psutil.pid_exists(int(process)):
+            return True
     return time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS
 
 

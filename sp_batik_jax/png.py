@@ -4,7 +4,7 @@ import contextlib
 import io
 import struct
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any
 
 from PIL import PngImagePlugin
 
@@ -12,7 +12,7 @@ SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
 
 
-def _extras(file: BinaryIO) -> dict[str, str | bytes]:
+def _extras(file: Any) -> dict[str, str | bytes]:
     found: dict[str, str | bytes] = {}
     stream = PngImagePlugin.PngStream(file)
     with contextlib.suppress(struct.error, SyntaxError):  # as far as the file goes

@@ -46,7 +46,7 @@ def _measure(image: Picture, cell: Cell | None) -> _Measured:
     if not square:  # no quarter turn or diagonal flip maps an oblong onto itself
         errors[_TURNS_AXES] = 1
     seam = float(seams.seam(image))
-    seamed = (seam >= seams.LIMIT and seams.is_flawed(image)) or bool(seams.hairlines(image))
+    seamed = seam >= seams.LIMIT and seams.is_flawed(image)
     return _Measured(len(image), image.shape[1], square, seam, seamed, cell, errors, duplicates.signature(small))
 
 
