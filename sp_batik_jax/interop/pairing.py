@@ -29,6 +29,7 @@ from sp_batik_jax.training import parts
 Readings = dict[tuple[str, str], np.ndarray]  # by section and name, such as ("gradient", "G up_8")
 Entries = Mapping[str, Any]  # arrays or tensors under the names of a state dict
 _G_LOSSES = ("adversarial", "spe", "floor", "g")
+_RAISED = 3  # `lively` weights draw louder tiles than the reals, on which the floor as it is would have no effect
 
 
 class _WideRandom(Random):
@@ -111,6 +112,7 @@ class Pairing:
     @jax.enable_x64()
     def __init__(self, config: ConfigDict) -> None:
         self._layers, self._update = jax.jit(_layers), jax.jit(step.update)
+        config = configs.override(config, {"spe.floor": _RAISED * config.spe.floor})
         self.config, self.count = config, config.train.batch_size
         self.lpips = lpips.load(config.pretrained_dir) if parts.needs_lpips(config) else None
         self.gan = parts.from_config(configs.override(config, {"train.precision": "float64"}), self.lpips)
