@@ -5,6 +5,7 @@ direction and no edge of the tile is treated apart.
 """
 
 import functools
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,34 @@ def _nearest(colours: Colours, inks: Colours, allowed: UInt32[np.ndarray, "_"]) 
     return labels
 
 
+def _as_mixture(colours: Colours, low: Colours, high: Colours) -> Float[np.ndarray, "_"]:
+    """The squared distance from each colour to the nearest mixture of two others."""
+    offset, span = colours - low, high - low
+    share = ((offset * span).sum(axis=1) / ((span**2).sum(axis=1) + 1e-12)).clip(0, 1)
+    return ((offset - share[:, None] * span) ** 2).sum(axis=1)
+
+
+def _unmixed(labels: Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> Labels:
+    """A pixel that is plainly a mixture of two inks, of which one is found pure near it, goes to one of those.
+
+    In a notch or on a thin line, such a pixel may lie nearest a third ink, as its neighbours do.
+    """
+    as_itself = np.square(lab - inks[labels]).sum(axis=2)
+    pure = as_itself < palettes.ALIKE**2
+    mixed = np.nonzero(~pure)
+    near = [scipy.ndimage.maximum_filter(pure & (labels == ink), 7, mode="wrap")[mixed] for ink in range(len(inks))]
+    colours, least, allowed = lab[mixed], as_itself[mixed] / 4, np.uint32(1) << labels[mixed]
+    for first, second in itertools.combinations(range(len(inks)), 2):
+        (tried,) = np.nonzero(near[first] | near[second])
+        misfit = _as_mixture(colours[tried], inks[first, None], inks[second, None])
+        misfit += palettes.ALIKE**2 / 4 * ~(near[first] & near[second])[tried]
+        better = misfit < least[tried]
+        least[tried[better]], allowed[tried[better]] = misfit[better], 1 << first | 1 << second
+    unmixed = labels.copy()
+    unmixed[mixed] = _nearest(colours, inks, allowed)
+    return unmixed
+
+
 def _tidy(labels: Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> Labels:
     """Gives fringes and lone pixels to a neighbouring ink.
 
@@ -74,13 +103,11 @@ def _tidy(labels: Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> Lab
                 around |= pair
             where = np.nonzero((ahead != labels) & (behind != labels) & (ahead != behind))
             low, high = inks[np.minimum(ahead, behind)[where]], inks[np.maximum(ahead, behind)[where]]
-            offset, span = lab[where] - low, high - low
-            length = (span**2).sum(axis=1)
-            share = (offset * span).sum(axis=1) / length
-            as_mixture = ((offset - share[:, None] * span) ** 2).sum(axis=1)
+            length = ((high - low) ** 2).sum(axis=1)
             as_itself = ((lab[where] - inks[labels[where]]) ** 2).sum(axis=1)
             limit = np.maximum(as_itself, _MIXTURE**2 * length) if reach == 1 else as_itself
-            allowed[where] |= pair[where] * ((np.abs(share - 0.5) < 0.5) & (as_mixture < limit))
+            is_inside = np.abs(((2 * lab[where] - low - high) * (high - low)).sum(axis=1)) < length
+            allowed[where] |= pair[where] * (is_inside & (_as_mixture(lab[where], low, high) < limit))
     lone = around >> labels & 1 == 0
     allowed[lone] = around[lone]
     tidied, moving = labels.copy(), allowed != 0
@@ -88,11 +115,12 @@ def _tidy(labels: Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> Lab
     return tidied
 
 
-def _assigned(pixels: images.Picture, inks: palettes.Inks) -> Labels:
+def _assigned(pixels: images.Picture, inks: palettes.Inks, is_artwork: bool) -> Labels:
     """Each pixel's nearest ink, with fringes tidied."""
     lab, centres = palettes.on_cloth(pixels.reshape(-1, 3)), palettes.on_cloth(inks)
     nearest = _nearest(lab, centres, np.full(len(lab), 2 ** len(inks) - 1, np.uint32)).reshape(pixels.shape[:2])
-    return _tidy(nearest, lab.reshape(pixels.shape), centres)
+    lab = lab.reshape(pixels.shape)
+    return _tidy(_unmixed(nearest, lab, centres) if is_artwork else nearest, lab, centres)
 
 
 def _covers(labels: Labels, pixels: images.Picture, inks: palettes.Inks, edges: str) -> Planes:
@@ -117,6 +145,11 @@ def _covers(labels: Labels, pixels: images.Picture, inks: palettes.Inks, edges: 
     return np.stack([(labels == ink) * (1 - shares) + (others == ink) * shares for ink in range(len(inks))])
 
 
+def _is_plain(picture: images.Artwork) -> bool:
+    """Whether it is largely in areas of one colour, as artwork is and photos are not."""
+    return bool((texture.steps(picture) == 0).mean() >= _PLAIN_SHARE)
+
+
 class _Cleaned(NamedTuple):
     """A picture that is exactly symmetric, without grain, and with the cloth in its fourth channel."""
 
@@ -136,7 +169,7 @@ class _Cleaned(NamedTuple):
 
     def in_inks(self, inks: palettes.Inks) -> Flat:
         pixels, solid = self.pixels, self.pixels[..., :3]
-        labels, palette = _assigned(solid, inks), fields.colour_table(inks, pixels.shape[2])
+        labels, palette = _assigned(solid, inks, _is_plain(solid)), fields.colour_table(inks, pixels.shape[2])
         if labels.size * len(palette) > fields.MAX_SAMPLES:
             labels[(pixels[..., 3:] < _HALF).any(axis=2)] = len(inks)
             # Rounding may settle a tie differently in two places that the symmetry joins.
@@ -176,7 +209,7 @@ def artwork(picture: images.Artwork) -> Flat | None:
         return painted
     area = picture.shape[0] * picture.shape[1]
     # A picture with too many pixels for fields is sharp enough as it is.
-    if 2 * area > fields.MAX_SAMPLES or (texture.steps(picture) == 0).mean() < _PLAIN_SHARE:
+    if 2 * area > fields.MAX_SAMPLES or not _is_plain(picture):
         return None
     if picture.shape[2] == 4 and picture[..., 3].max() < 255:
         return None

@@ -71,6 +71,14 @@ def test_antialiasing_and_a_soft_dot_are_no_inks_however_few_colours_they_make()
     assert_same(inks_of(np.rint(hard + brush * (TARGET[1].astype(int) - hard)).astype(np.uint8)), TARGET[:3])
 
 
+def test_a_hairline_keeps_its_own_ink_though_its_pixels_are_nearer_another():
+    inks = palettes.parse("fefefe,31180e,debf8b")
+    pixels = target(inks).copy()
+    pixels[5:7] = 0.45 * inks[1] + 0.55 * inks[0]
+    flat = colour.reduce(tiles.from_pixels(pixels), keep_size=True)
+    assert len(colour.inks_of(flat)[0]) == 3 and not (flat.pixels[:12] == inks[2]).all(axis=2).any()
+
+
 def test_pixel_art_keeps_every_colour_and_pixel():
     random = np.random.default_rng(0)
     inks = random.integers(0, 256, (24, 3), np.uint8)
