@@ -108,6 +108,8 @@ def test_a_scarf_and_each_of_its_films_are_what_was_previewed(client, tmp_path, 
     seeds = cards(client)
     border = ask(client, "keep", tile=seeds[1])["tile"]
     work = SMALL | {"tile": seeds[0], "piece": "scarf", "border": border, "file": "films", "palette": "delft"}
+    assert "finer than 0.5 mm" in refusal(client, "plan", **work)  # the toy model draws speckle
+    work["smallest"] = "0.1 mm"
     work["ground"] = ask(client, "plan", **work)["grounds"][-1]
     plan, archive = ask(client, "plan", **work), zipfile.ZipFile(io.BytesIO(ask(client, "download", **work)))
     whole, *films = archive.namelist()
