@@ -110,9 +110,8 @@ class _Grid:
         blur, half_widths = 1 / 2, np.linspace(0.01, _BODY / 2, 32)
 
         def profile(distance: float) -> np.ndarray:
-            return scipy.special.ndtr((distance + half_widths) / blur) - scipy.special.ndtr(
-                (distance - half_widths) / blur
-            )
+            far, near = (scipy.special.ndtr((distance + side) / blur) for side in (half_widths, -half_widths))
+            return far - near
 
         soft = self.blurred(lines, blur)
         around = self.near(lines, _THICKENED / 2)
@@ -208,9 +207,8 @@ def cleaned(tile: Flat, cells: Cells, sides: Float[np.ndarray, "2 2"], smallest:
     cleared, lines = _without_specks(grid, _without_fringes(grid, around, tones) if len(tones) > 2 else around)
     labels = _thickened(grid, cleared, lines)
     after, moved, grown = labels[inside], (labels != around)[inside], (labels != cleared)[inside]
-    changes = Changes(
-        *(float(each.mean()) for each in (moved & grown, moved & ~grown, _too_fine(grid, labels)[inside]))
-    )
+    changed = moved & grown, moved & ~grown, _too_fine(grid, labels)[inside]
+    changes = Changes(*(float(each.mean()) for each in changed))
     if changes.too_fine > _MOST_TOO_FINE or changes.removed > _MOST_REMOVED or after.min() == len(inks):
         raise too_fine
     if not moved.any():

@@ -53,9 +53,8 @@ class Fit:
         lab, thin = placed(inks), ~samples.calm
         distances = np.sqrt(palettes.squared_distances(samples.lab, lab))
         misfits, strengths = distances.copy(), np.ones_like(distances)
-        sides = lab[palettes.squared_distances(samples.grounds[thin].reshape(-1, 3), lab).argmin(axis=1)].reshape(
-            -1, 2, 3
-        )
+        beside = palettes.squared_distances(samples.grounds[thin].reshape(-1, 3), lab).argmin(axis=1)
+        sides = lab[beside].reshape(-1, 2, 3)
         grounds = np.concat([sides, sides.mean(axis=1, keepdims=True)], axis=1)
         offsets, spans = samples.lab[thin, None] - grounds, lab[:, None, None] - grounds
         along, lengths = np.einsum("ingc,ngc->nig", spans, offsets), np.einsum("ingc,ingc->nig", spans, spans)
@@ -174,7 +173,7 @@ def _with_one_more(fit: Fit, shade: float) -> Fit:
     for proposal, _ in zip(_proposals(fit), range(_PROPOSALS), strict=False):
         tried = _without_needless(_settled(fit.samples, np.vstack([fit.inks, proposal])))
         is_new = {*palettes.hexes(tried.inks)} != {*palettes.hexes(fit.inks)}
-        if is_new and len(tried.inks) >= len(fit.inks) and not _has_shades(tried, shade * (len(fit.inks) > 1)):
+        if is_new and len(tried.inks) >= len(fit.inks) and not _has_shades(tried, shade):
             return tried
     return fit
 
@@ -197,4 +196,4 @@ def find(pixels: images.Artwork, limit: int | None = None) -> Fit:
                 break
         if fit is before and limit is None:
             break
-    return fit
+    return fit if len(fit.inks) > 1 else _with_one_more(fit, 0.0)  # two shades are better than a blank

@@ -107,6 +107,12 @@ def test_dark_dyes_of_different_hue_stay_apart_in_a_photo():
     assert_same(inks_of(grainy.clip(0, 255).astype(np.uint8), 4), inks, within=6)
 
 
+def test_uneven_light_does_not_take_the_ink_of_a_small_accent():
+    y, x = np.mgrid[:128, :128, :1][:2]
+    lit = TARGET[0] * (0.9 + 0.1 * np.cos(x * np.pi / 64))
+    assert_same(inks_of(np.where(np.hypot(x - 30, y - 60) < 4, TARGET[3], lit).astype(np.uint8)), TARGET[[0, 3]], 30)
+
+
 def test_artwork_is_not_taken_for_flat_if_that_would_lose_shading_or_a_faint_line():
     shaded, lined = target().copy(), target().copy()
     shaded[:40, :40] -= np.arange(40, dtype=np.uint8)[:, None]
