@@ -10,11 +10,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-import pyvips
 import scipy
 from jaxtyping import Bool, Float
 
-from sp_batik_jax import flat, images, symmetry
+from sp_batik_jax import flat, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.flat import Cells, Flat, Labels
 from sp_batik_jax.patterns import fields, palettes, screens
@@ -58,19 +57,25 @@ class _Grid:
 
     steps: Float[np.ndarray, "2 2"]
     shape: tuple[int, ...]
-
-    def _morphed(self, mask: Mask, radius: float, *hows: str) -> Mask:
-        footprint, image = screens.disc(radius, self.steps), pyvips.Image.new_from_array(mask)
-        for how in hows:
-            image = screens.morphed(image, footprint, how)
-        return images.interruptible(image.numpy).reshape(mask.shape) > 0
+    _kernels: dict[tuple[float, float], Plane] = dataclasses.field(default_factory=dict)
 
     def near(self, mask: Mask, distance: float) -> Mask:
-        return self._morphed(mask, distance, "dilate")
+        """A disc is a stack of runs, and each run is one sample longer than another, which is quicker than libvips."""
+        disc = screens.disc(distance, self.steps)
+        starts, lengths = np.arange(len(disc)) * self.shape[1] + disc.argmax(axis=1), disc.sum(axis=1)
+        run = np.pad(
+            mask.ravel(), len(disc) // 2 * self.shape[1] + disc.shape[1] // 2
+        )  # the margins take any overspill
+        found = np.zeros(mask.size, bool)
+        for length in range(1, lengths.max() + 1):
+            for start in starts[lengths == length]:
+                found |= run[start : start + mask.size]
+            run = run[:-1] | run[1:]
+        return found.reshape(mask.shape)
 
     def wide(self, mask: Mask, width: float) -> Mask:
         """Wherever a disc of that width can lie within the mask."""
-        return self._morphed(mask, width / 2, "erode", "dilate")
+        return self.near(~self.near(~mask, width / 2), width / 2)
 
     @functools.cached_property
     def _frequencies(self) -> Plane:
@@ -79,11 +84,12 @@ class _Grid:
         on_page = 2 * np.pi * np.linalg.inv(self.steps).T
         return sum((a * across + b * down) ** 2 for a, b in on_page).astype(np.float32)  # type: ignore[union-attr]
 
-    def blurred(self, mask: Mask, blur: float, tail: float = 0.0) -> Plane:
+    def blurred(self, plane: Mask | Plane, blur: float, tail: float = 0.0) -> Plane:
         """By a Gaussian, with a `tail` of one that is five times as wide."""
-        exponent = self._frequencies * np.float32(-(blur**2) / 2)
-        spectrum = scipy.fft.rfft2(mask.astype(np.float32)) * (np.exp(exponent) + tail * np.exp(25 * exponent))
-        return scipy.fft.irfft2(spectrum, self.shape)
+        if (blur, tail) not in self._kernels:
+            exponent = self._frequencies * np.float32(-(blur**2) / 2)
+            self._kernels[blur, tail] = np.exp(exponent) + tail * np.exp(25 * exponent)
+        return scipy.fft.irfft2(scipy.fft.rfft2(plane.astype(np.float32)) * self._kernels[blur, tail], self.shape)
 
     def peaks(self, plane: Plane, distance: float) -> Plane:
         """The largest value within about that distance."""
@@ -135,7 +141,7 @@ def _fringes(grid: _Grid, own: Mask, between: Mask, narrow: Mask) -> Mask:
     if (between & ~wide).sum() > _FRINGE_INK * own.sum():  # the rest of it nearby is where fringes swell or meet
         return narrow & grid.near(between, _SHORTEST_LINE)
     # Here and there a fringe is as wide as the limit, and those beads must go with it.
-    fringes = between & (grid.blurred(narrow & wide, _SHORTEST_LINE) < _STEADY * grid.blurred(narrow, _SHORTEST_LINE))
+    fringes = between & (grid.blurred(narrow * (wide - np.float32(_STEADY)), _SHORTEST_LINE) < 0)
     # Two inks also lie beside the end of a line, and beside a shape's corner.
     return fringes & ~grid.near(grid.drawing(narrow & ~fringes, own) | (own & ~narrow), _BESIDE)
 

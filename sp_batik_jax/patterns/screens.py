@@ -20,13 +20,9 @@ def trap_disc(trap: float, steps: Float[np.ndarray, "2 2"]) -> Mask:
     return disc(max(trap + sample / 4, sample), steps)
 
 
-def morphed(mask: pyvips.Image, footprint: Mask, how: str) -> pyvips.Image:
-    """`how` is "erode" or "dilate"."""
-    return mask.morph(np.where(footprint, 255, 128).tolist(), how)  # 128 means either
-
-
 def film(places: pyvips.Image, ink: int, footprint: Mask | None) -> pyvips.Image:
     """White but where an ink prints: in its own places, and as far as the footprint reaches under darker inks."""
     if footprint is None or not ink:
         return places != ink
-    return ~(morphed(places == ink, footprint, "dilate") & (places <= ink))
+    spread = (places == ink).morph(np.where(footprint, 255, 128).tolist(), "dilate")  # 128 means either
+    return ~(spread & (places <= ink))
