@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from sp_batik_jax.sampling import Model as _Model
+    from sp_batik_jax.runs.sampling import Model as _Model
 else:
     _Model = Any
 
@@ -14,6 +14,6 @@ def load(path: str | Path, step: int | str | None = None, generator: Any = None)
 
     A model that was trained with a `generator` class of your own needs that class again.
     """
-    from sp_batik_jax import sampling  # here, so that importing the package does not import JAX
+    from sp_batik_jax.runs import sampling  # here, so that importing the package does not import JAX
 
     return sampling.load(path, step, generator)

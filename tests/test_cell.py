@@ -9,12 +9,13 @@ import pytest
 from scipy import ndimage
 
 import sp_batik_jax
-from sp_batik_jax import config, images, model_file, symmetry
+from sp_batik_jax import config, images, symmetry
 from sp_batik_jax.data import sources, synthetic
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.flat import Flat
 from sp_batik_jax.gan.randomness import Random
+from sp_batik_jax.inks.flat import Flat
 from sp_batik_jax.metrics import features
+from sp_batik_jax.runs import model_file
 from sp_batik_jax.symmetry import GROUPS, OPERATIONS, detection, typical
 from sp_batik_jax.symmetry.cell import HEXAGONAL, KEY, SQUARE, Cell
 from sp_batik_jax.training import loop, parts

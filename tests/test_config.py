@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from sp_batik_jax import architecture, config
+from sp_batik_jax import config
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.runs import architecture
 
 ROOT = Path(__file__).parent.parent
 

@@ -13,8 +13,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import sp_batik_jax
 from sp_batik_jax import config
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, loop
+from sp_batik_jax.runs import checkpoints
+from sp_batik_jax.runs.folder import Run
+from sp_batik_jax.training import loop
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 

@@ -22,8 +22,8 @@ from sp_batik_jax.gan import state
 from sp_batik_jax.metrics.evaluation import Evaluator
 from sp_batik_jax.pretrained import lpips
 from sp_batik_jax.pretrained.weights import Weights
-from sp_batik_jax.runs import Run
-from sp_batik_jax.sampling import Model
+from sp_batik_jax.runs.folder import Run
+from sp_batik_jax.runs.sampling import Model
 from sp_batik_jax.training import calibration, clock, health, parts, saving
 from sp_batik_jax.training.monitor import Monitor
 from sp_batik_jax.training.stepper import Stepper

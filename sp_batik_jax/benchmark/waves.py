@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
 
-from sp_batik_jax import worker
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.reproduce import worker
 
 Result = dict[str, Any]
 Work = Iterator[Result]

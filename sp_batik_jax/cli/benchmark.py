@@ -53,8 +53,8 @@ def run(args: argparse.Namespace) -> None:
         support.require_twin(config)
     devices.set_up()
 
-    from sp_batik_jax import architecture
     from sp_batik_jax.benchmark import parts, single, suite
+    from sp_batik_jax.runs import architecture
 
     architecture.generator(config)  # refuses attention that does not fit
     machine = single.describe_machine(config)

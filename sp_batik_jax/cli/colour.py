@@ -13,7 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.patterns import colour, palettes
+    from sp_batik_jax.inks import palettes
+    from sp_batik_jax.patterns import colour
     from sp_batik_jax.symmetry import detection
 
     tile = colour.reduce(pattern_options.load_tile(args, args.keep_size), keep_size=args.keep_size)

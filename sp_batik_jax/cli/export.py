@@ -25,8 +25,8 @@ def run(args: argparse.Namespace) -> None:
     if out.suffix.lower() not in (".safetensors", *_PYTORCH) or out.is_dir():
         raise UserError(f"Can't export to {out}; give --out a file name that ends in .safetensors or .pth.")
 
-    from sp_batik_jax import model_file, sampling
     from sp_batik_jax.interop import support
+    from sp_batik_jax.runs import model_file, sampling
 
     snapshot = sampling.load(args.model, args.step, keep=False).snapshot
     if out.suffix.lower() in _PYTORCH:

@@ -14,8 +14,8 @@ def run(args: argparse.Namespace) -> None:
 
     support.require_torch()
 
-    from sp_batik_jax import architecture
     from sp_batik_jax.interop import importing
+    from sp_batik_jax.runs import architecture
 
     config, has_discriminator = importing.import_run(args.checkpoint, args.out)
     usual = architecture.fields(configs.defaults())

@@ -16,7 +16,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.data import listing, sources, survey
+    from sp_batik_jax.data import listing, sources
+    from sp_batik_jax.prepare import survey
 
     if args.out:
         listing.refuse_inside(args.out, args.source)

@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax import retention
-    from sp_batik_jax.runs import Run
+    from sp_batik_jax.runs import retention
+    from sp_batik_jax.runs.folder import Run
 
     for each in retention.free(Run(args.run), args.free) if args.free else ():
         print(f"Deleted {each.path}")

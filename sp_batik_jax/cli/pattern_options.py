@@ -86,8 +86,8 @@ def add_piece(parser: argparse.ArgumentParser, size_help: str) -> None:
 
 def load_model(args: argparse.Namespace) -> Any:
     """The model, after saying which step it is: unasked, that is the best-scored one, which may be long past."""
-    from sp_batik_jax.runs import Run
-    from sp_batik_jax.sampling import load
+    from sp_batik_jax.runs.folder import Run
+    from sp_batik_jax.runs.sampling import load
 
     model = load(args.model, args.step)
     said = f"Drawing from step {model.step} of {args.model}"

@@ -27,7 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.data import choices, inspection, listing, preparation, sources
+    from sp_batik_jax.data import inspection, listing, sources
+    from sp_batik_jax.prepare import choices, preparation
 
     named = ((args.keep, choices.KEEP), (args.drop, choices.DROP), (args.auto, None))
     changes = [

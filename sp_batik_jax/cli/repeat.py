@@ -18,7 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.patterns import lengths, repeat
+    from sp_batik_jax.patterns import repeat
+    from sp_batik_jax.printing import lengths
 
     if not args.size and not args.one:
         raise UserError("Say how much to print: a --size such as 110x200cm, or --one for exactly one repeat.")

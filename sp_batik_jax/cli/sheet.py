@@ -41,7 +41,8 @@ def _designs(path: Path, out: Path) -> list[Path]:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.patterns import palettes, repeat, sheet, tiles
+    from sp_batik_jax.inks import palettes
+    from sp_batik_jax.patterns import repeat, sheet, tiles
 
     settings = repeat.Print(layout=args.layout, tile_size=args.tile_size, angle=args.angle)
     named = {}

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sp_batik_jax import config as configs
-    from sp_batik_jax.runs import Run
+    from sp_batik_jax.runs.folder import Run
 
     if not (args.config or args.workdir):
         raise UserError("Give --config=eattn32 or another config to train, or --workdir=RUN to resume.")

@@ -1,1 +1,1 @@
-"""Image sets: loading, inspecting and preparing them."""
+"""Loading a set of images from any source."""

@@ -11,9 +11,9 @@ from jaxtyping import UInt8
 
 from sp_batik_jax import devices, files, symmetry
 from sp_batik_jax import images as pictures
-from sp_batik_jax.data import ledger
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import Picture
+from sp_batik_jax.prepare import ledger
 from sp_batik_jax.symmetry import Operation, detection, seams
 
 # Training refuses a symmetry if over this share of the images have an error past this.

@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from sp_batik_jax import flat, symmetry
+from sp_batik_jax import symmetry
 from sp_batik_jax.gan.exact import ExactGenerator
 from sp_batik_jax.gan.generator import Latents, Seed, small_size
 from sp_batik_jax.gan.layers import Conv, Features, GatedConv, average_pool, scaled
 from sp_batik_jax.gan.losses import Scalar
 from sp_batik_jax.gan.randomness import Random
+from sp_batik_jax.inks import flat
 
 # By the side of the map that the whole tile would have, so that a layer draws at one scale whatever the group.
 CHANNELS = {8: 1024, 16: 512, 32: 384, 64: 192, 128: 128, 256: 64, 512: 32}

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from flax.traverse_util import flatten_dict
 
-from sp_batik_jax import architecture, model_file
 from sp_batik_jax.interop import convert, names
 from sp_batik_jax.interop.twin import build
+from sp_batik_jax.runs import architecture, model_file
 
 FORMAT = 1
 KEY = "sp_batik_jax"

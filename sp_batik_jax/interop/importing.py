@@ -12,17 +12,18 @@ import numpy as np
 import torch
 from ml_collections import ConfigDict
 
-from sp_batik_jax import architecture, files, model_file
 from sp_batik_jax import config as configs
+from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan import state
 from sp_batik_jax.gan.generator import small_size
 from sp_batik_jax.interop import convert, exporting, names
 from sp_batik_jax.interop.twin import build as twin
 from sp_batik_jax.pretrained import legacy_torch
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs import architecture, checkpoints, model_file
+from sp_batik_jax.runs.folder import Run
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
-from sp_batik_jax.training import calibration, checkpoints, parts
+from sp_batik_jax.training import calibration, parts
 
 Entries = dict[str, np.ndarray]
 _VECTORS = ("weight_u", "weight_v")

@@ -11,7 +11,7 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.metrics import copies, distances, extractors, features, neighbours, pixels, samples
 from sp_batik_jax.metrics.features import Stack
 from sp_batik_jax.metrics.samples import Samples
-from sp_batik_jax.sampling import Model
+from sp_batik_jax.runs.sampling import Model
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 VERSION = 2

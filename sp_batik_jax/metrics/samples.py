@@ -9,7 +9,7 @@ from jaxtyping import Array
 from sp_batik_jax import symmetry
 from sp_batik_jax.metrics import features
 from sp_batik_jax.metrics.features import Stack
-from sp_batik_jax.sampling import Model
+from sp_batik_jax.runs.sampling import Model
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 _mirrored = jax.jit(symmetry.copy_exact, static_argnums=1)

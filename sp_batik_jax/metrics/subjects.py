@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import images, sampling
+from sp_batik_jax import images
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.metrics import samples
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs import sampling
+from sp_batik_jax.runs.folder import Run
 
 
 class Subject(NamedTuple):

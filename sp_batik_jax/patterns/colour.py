@@ -6,8 +6,9 @@ import numpy as np
 
 from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.flat import Flat, Labels
-from sp_batik_jax.patterns import fields, films, flatten, palettes, tiles
+from sp_batik_jax.inks import fields, fitting, palettes
+from sp_batik_jax.inks.flat import Flat, Labels
+from sp_batik_jax.patterns import films, tiles
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.symmetry import detection
 
@@ -29,12 +30,12 @@ def _enlargement(pixels: images.Artwork) -> int:
 def _fitted(tile: Tile, colours: int | None, group: str, inks: palettes.Inks | None) -> Flat:
     if not tile.fields:
         operations = _operations(group, tile.shape) if group else detection.near(tile.pixels)
-        return flatten.fitted(tile.pixels, colours if inks is None else inks, operations)
+        return fitting.fitted(tile.pixels, colours if inks is None else inks, operations)
     operations = _operations(group or "p1", tile.shape, tile.fields.fields.shape)
     levels = np.rint(symmetry.average(tile.fields.levels.astype(np.float32), operations)).astype(np.int16)
     fitted = fields.without_unused(Flat(levels, tile.fields.palette))
     if not fitted.palette[:, 3:].all(axis=1).any():
-        raise UserError(flatten.NOTHING)
+        raise UserError(fitting.NOTHING)
     return fields.merged(fitted, colours or palettes.MAX_INKS)
 
 

@@ -12,10 +12,13 @@ from tqdm import tqdm
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import require_range
-from sp_batik_jax.flat import Flat
-from sp_batik_jax.patterns import designs, fields, lettering, recipes, resampling, tiles
+from sp_batik_jax.images import resampling
+from sp_batik_jax.inks import fields
+from sp_batik_jax.inks.flat import Flat
+from sp_batik_jax.patterns import designs, recipes, tiles
 from sp_batik_jax.patterns.designs import Design
 from sp_batik_jax.patterns.tiles import FilePath, Tile
+from sp_batik_jax.printing import lettering
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 MAX_COUNT = 1000

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import palettes, recipes, tiles
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import recipes, tiles
 from sp_batik_jax.patterns.recipes import Recipe
-from sp_batik_jax.patterns.settings import SMALLEST
+from sp_batik_jax.printing.settings import SMALLEST
 
 JPEG = (".jpg", ".jpeg")
 

@@ -10,8 +10,9 @@ from xml.etree import ElementTree
 
 from PIL import GifImagePlugin, Image
 
-from sp_batik_jax import images, png
+from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.images import png
 
 KEY = "sp-batik-recipe"
 VERSION = 1

@@ -7,10 +7,12 @@ from typing import Any
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import animation, colour, explore, fields, lengths, recipes, repeat, tiles, vector
-from sp_batik_jax.patterns.pieces import Piece
-from sp_batik_jax.patterns.settings import Print
+from sp_batik_jax.inks import fields
+from sp_batik_jax.patterns import animation, colour, explore, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.tiles import FilePath, Tile
+from sp_batik_jax.printing import lengths
+from sp_batik_jax.printing.pieces import Piece
+from sp_batik_jax.printing.settings import Print
 from sp_batik_jax.symmetry.cell import Cell
 
 _TILE_STEPS = {
@@ -47,8 +49,8 @@ def _find(recorded: str, file: Path, given: FilePath | None) -> Path:
 
 def _model(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Any:
     # These are slow to import, and a user's own tile needs neither.
-    from sp_batik_jax.runs import Run
-    from sp_batik_jax.sampling import STARTER, load
+    from sp_batik_jax.runs.folder import Run
+    from sp_batik_jax.runs.sampling import STARTER, load
 
     origin = recipe.model or {}
     path = STARTER if source is None and origin["path"] == STARTER.name else _find(origin["path"], file, source)

@@ -10,11 +10,12 @@ from PIL import Image
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import films, lengths, marks, raster, recipes, screens, tiles
-from sp_batik_jax.patterns.geometry import Box
-from sp_batik_jax.patterns.pieces import Piece
-from sp_batik_jax.patterns.settings import Print
+from sp_batik_jax.patterns import films, recipes, tiles
 from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.printing import lengths, marks, raster, screens
+from sp_batik_jax.printing.geometry import Box
+from sp_batik_jax.printing.pieces import Piece
+from sp_batik_jax.printing.settings import Print
 
 __all__ = ["Piece", "Print", "extent", "preview", "save", "write"]
 

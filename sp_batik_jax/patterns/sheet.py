@@ -11,12 +11,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, PngImagePlugin
 
-from sp_batik_jax import files, images, png
+from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import colour, fields, lengths, lettering, palettes, repeat, tiles
-from sp_batik_jax.patterns.pieces import Piece
-from sp_batik_jax.patterns.settings import Print
+from sp_batik_jax.images import png
+from sp_batik_jax.inks import fields, palettes
+from sp_batik_jax.patterns import colour, repeat, tiles
 from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.printing import lengths, lettering
+from sp_batik_jax.printing.pieces import Piece
+from sp_batik_jax.printing.settings import Print
 
 MAX_DESIGNS = 500
 _PAGE_KEY = "sp-batik-sheet-page"
@@ -166,7 +169,7 @@ def pages(entries: Sequence[Entry], paper: str = "A4", title: str = "", columns:
 def _pdf(laid_out: list[Page], title: str) -> bytes:
     from reportlab.lib.utils import ImageReader  # these are slow to import
 
-    from sp_batik_jax.patterns import pdf
+    from sp_batik_jax.printing import pdf
 
     points, paper = pdf.POINTS_PER_INCH / lengths.CM_PER_INCH, laid_out[0].paper
     document = pdf.canvas((paper[0] * points, paper[1] * points), title)

@@ -12,7 +12,8 @@ from PIL import ImageColor
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import colour, palettes, tiles
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import colour, tiles
 
 _FORMATS = "save it as a .gpl, .ase or picture, or as text with one colour to a line"
 _UNSUPPORTED = (".aco", ".act", ".acb", ".swatches", ".kpl", ".sketchpalette", ".xml", ".svg")

@@ -11,8 +11,10 @@ import numpy as np
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.flat import Flat
-from sp_batik_jax.patterns import designs, field_file, fields, flatten, layouts, recipes, resampling
+from sp_batik_jax.images import resampling
+from sp_batik_jax.inks import fields, fitting, png_chunk
+from sp_batik_jax.inks.flat import Flat
+from sp_batik_jax.patterns import designs, layouts, recipes
 from sp_batik_jax.symmetry import cell as cells
 from sp_batik_jax.symmetry import detection, seams
 from sp_batik_jax.symmetry.cell import Cell
@@ -53,7 +55,7 @@ class Tile:
     @functools.cached_property
     def flat(self) -> Flat | None:
         """What to print, unless the tile is shaded."""
-        return self.fields or flatten.artwork(self.pixels)
+        return self.fields or fitting.artwork(self.pixels)
 
     @property
     def has_flat_pixels(self) -> bool:
@@ -99,7 +101,7 @@ class Tile:
 
     def png(self) -> bytes:
         stamped = dataclasses.replace(self.recipe, pixels=digest(self.pixels))
-        chunks = {field_file.CHUNK: field_file.encode(self.fields)} if self.fields else {}
+        chunks = {png_chunk.CHUNK: png_chunk.encode(self.fields)} if self.fields else {}
         cell = {} if self.cell == Cell.upright(*self.shape) else {cells.KEY: self.cell.text()}
         return images.encode_png(self.pixels, {recipes.KEY: stamped.text()} | cell, chunks)
 
@@ -144,7 +146,7 @@ def read(path: FilePath) -> Tile:
     plain = from_pixels(images.decode(path), recipes.portable(path), images.cell_of(path))
     recipe = recipes.read(path)
     if recipe and recipe.pixels == plain.recipe.steps[0]["pixels"]:
-        stored = field_file.read(path)
+        stored = png_chunk.read(path)
         if stored and not np.array_equal(images.tidied(stored.pixels(plain.shape)), plain.pixels):
             return plain
         return Tile(plain.pixels, recipe.without_folders(), stored, plain.cell)

@@ -8,10 +8,12 @@ from xml.etree import ElementTree
 import numpy as np
 
 from sp_batik_jax import files
-from sp_batik_jax.patterns import palettes, shapes, tiles, tracing
-from sp_batik_jax.patterns.pieces import Piece
-from sp_batik_jax.patterns.settings import TILE_SIZE, Print
+from sp_batik_jax.inks import palettes, tracing
+from sp_batik_jax.patterns import tiles
 from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.printing import outlines
+from sp_batik_jax.printing.pieces import Piece
+from sp_batik_jax.printing.settings import TILE_SIZE, Print
 
 
 def _path_data(curves: tracing.Curves) -> str:
@@ -28,7 +30,7 @@ def _numbers(values: Iterable[float]) -> str:
     return " ".join(f"{round(value, 7) + 0.0:.12g}" for value in values)
 
 
-def _pattern(name: str, unit: shapes.Shapes, fills: list[str]) -> ElementTree.Element:
+def _pattern(name: str, unit: outlines.Shapes, fills: list[str]) -> ElementTree.Element:
     width, height = unit.unit
     pattern = ElementTree.Element(
         "pattern", id=name, patternUnits="userSpaceOnUse", width=str(width), height=str(height)
@@ -44,7 +46,7 @@ def _pattern(name: str, unit: shapes.Shapes, fills: list[str]) -> ElementTree.El
 
 
 def _patterns(
-    piece: Piece, units: dict[str, shapes.Shapes], scale: float, page: dict[str, str]
+    piece: Piece, units: dict[str, outlines.Shapes], scale: float, page: dict[str, str]
 ) -> Iterator[ElementTree.Element]:
     """Each tile's pattern, and then the parts that they fill."""
     definitions, names, parts = ElementTree.Element("defs"), {}, piece.exact_plan.parts
@@ -66,7 +68,7 @@ def _patterns(
 
 
 def _paths(
-    piece: Piece, units: dict[str, shapes.Shapes], scale: float, page: dict[str, str]
+    piece: Piece, units: dict[str, outlines.Shapes], scale: float, page: dict[str, str]
 ) -> Iterator[ElementTree.Element]:
     """One repeat as plain paths that end at its edges, since cutters and many importers know no patterns or clips."""
     (part,), unit, fills = piece.exact_plan.parts, units["tile"], palettes.hexes(piece.inks)
@@ -82,7 +84,7 @@ def _paths(
 
 
 def _svg(piece: Piece) -> str:
-    plan, units = piece.exact_plan, shapes.of(piece)
+    plan, units = piece.exact_plan, outlines.of(piece)
     # The page is measured in the main tile's samples, so that a plain pattern needs no transform.
     scale = units["tile"].tile[0] / float(np.linalg.norm(plan.parts[0].matrix[:, 0]))
     page = {"width": f"{plan.width * scale:.3f}", "height": f"{plan.height * scale:.3f}"}
@@ -103,7 +105,7 @@ def save(piece: Piece, path: tiles.FilePath, overwrite: bool = False) -> None:
     if path.suffix.lower() == ".svg":
         files.write_new({path: _svg(piece.flattened()).encode()}, overwrite)
     else:
-        from sp_batik_jax.patterns import pdf  # which is slow to import
+        from sp_batik_jax.printing import pdf  # which is slow to import
 
         files.write_new({path: pdf.encode(piece.for_screens(path.stem))}, overwrite)
 

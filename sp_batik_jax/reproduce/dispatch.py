@@ -11,8 +11,8 @@ from typing import Any
 
 import jax
 
-from sp_batik_jax import worker
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.reproduce import worker
 
 Tasks = Mapping[str, Callable[[], Any]]  # picklable, by label
 _PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"

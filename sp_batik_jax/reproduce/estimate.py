@@ -8,7 +8,7 @@ from ml_collections import ConfigDict
 
 from sp_batik_jax.metrics import evaluation
 from sp_batik_jax.reproduce import jobs
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs.folder import Run
 
 # Of its raw size, about what a picture of tiles takes as a PNG.
 _PNG_SHARE = 0.6

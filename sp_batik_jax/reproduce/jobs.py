@@ -11,14 +11,15 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import files, images, sampling, symmetry
+from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged
 from sp_batik_jax.gan import state
 from sp_batik_jax.metrics import copies, evaluation, extractors, features
 from sp_batik_jax.reproduce import results
 from sp_batik_jax.reproduce.results import Folder
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs import sampling
+from sp_batik_jax.runs.folder import Run
 from sp_batik_jax.training import clock, loop, parts
 from sp_batik_jax.training.stepper import Stepper
 

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from sp_batik_jax import files, images
-from sp_batik_jax.data import duplicates, inspection, listing
+from sp_batik_jax.data import inspection, listing
 from sp_batik_jax.data.sources import Dataset
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.prepare import duplicates
 
 # 12a.png, 12b.png and 12b-kawung.png are phases of design 12, and rosea.png and roseb.png of rose.
 _PHASE = re.compile(r"(?<=\d)[ab](?=-[^/]*$)|[ab]$", re.IGNORECASE)

@@ -12,7 +12,7 @@ from werkzeug.exceptions import HTTPException
 
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import palettes
+from sp_batik_jax.inks import palettes
 from sp_batik_jax.studio import colourways, deliverables, gallery, security, views
 from sp_batik_jax.studio.shelf import Shelf, of_favourite
 from sp_batik_jax.studio.work import Work

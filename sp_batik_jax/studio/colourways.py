@@ -3,7 +3,8 @@
 import functools
 from typing import NamedTuple
 
-from sp_batik_jax.patterns import colour, fields, palettes, tiles
+from sp_batik_jax.inks import fields, palettes
+from sp_batik_jax.patterns import colour, tiles
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.studio.work import Work
 

@@ -9,7 +9,8 @@ from typing import Any
 
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import colour, palettes, repeat, sheet, vector
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import colour, repeat, sheet, vector
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.studio import colourways, gallery
 from sp_batik_jax.studio.shelf import Shelf

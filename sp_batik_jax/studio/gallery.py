@@ -5,8 +5,9 @@ import functools
 from typing import Any
 
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import designs, explore, layouts, lengths
+from sp_batik_jax.patterns import designs, explore, layouts
 from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.printing import lengths
 from sp_batik_jax.studio import colourways, names
 from sp_batik_jax.studio.shelf import Missing, Shelf, of_design, of_favourite, of_origin
 from sp_batik_jax.studio.work import Work

@@ -4,7 +4,8 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from sp_batik_jax.patterns import designs, palettes
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import designs
 from sp_batik_jax.patterns.recipes import Recipe
 
 _LONGEST = 56

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from sp_batik_jax import sampling
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import designs, explore, tiles
 from sp_batik_jax.patterns.recipes import Recipe
 from sp_batik_jax.patterns.tiles import Tile
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs import sampling
+from sp_batik_jax.runs.folder import Run
 from sp_batik_jax.studio.favourites import Favourite, Favourites
 
 _CACHE_BYTES = 200_000_000

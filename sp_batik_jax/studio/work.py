@@ -7,8 +7,10 @@ import dataclasses
 from typing import Any
 
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import layouts, palettes, settings
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import layouts
 from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.printing import settings
 
 VERSION = "1"
 _CHOICES = {

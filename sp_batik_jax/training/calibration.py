@@ -6,12 +6,13 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from sp_batik_jax import architecture, devices
+from sp_batik_jax import devices
 from sp_batik_jax.gan import spectral
 from sp_batik_jax.gan.generator import Generator
 from sp_batik_jax.gan.randomness import Number, Random
 from sp_batik_jax.gan.spectral import Tree
-from sp_batik_jax.model_file import Snapshot
+from sp_batik_jax.runs import architecture
+from sp_batik_jax.runs.model_file import Snapshot
 
 POWER_ITERATIONS = 20
 BATCHES = 16

@@ -7,12 +7,11 @@ from typing import Any
 from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
-from sp_batik_jax import architecture, sampling
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan import state
 from sp_batik_jax.gan.spectral import Tree
-from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints
+from sp_batik_jax.runs import architecture, checkpoints, sampling
+from sp_batik_jax.runs.folder import Run
 
 
 def _take(params: Tree, singulars: Tree, offered: dict[str, Any], prefix: str) -> tuple[dict[str, Tree], list[str]]:

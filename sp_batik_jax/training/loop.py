@@ -17,13 +17,14 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import devices, images, retention, symmetry
+from sp_batik_jax import devices, images, symmetry
 from sp_batik_jax.data import inspection, listing, sources
 from sp_batik_jax.errors import Diverged, UserError
 from sp_batik_jax.gan import state
 from sp_batik_jax.metrics.evaluation import Evaluator
-from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, fine_tuning, health, parts, saving
+from sp_batik_jax.runs import checkpoints, retention
+from sp_batik_jax.runs.folder import Run
+from sp_batik_jax.training import fine_tuning, health, parts, saving
 from sp_batik_jax.training.stepper import Stepper
 
 # The host runs this many steps ahead of an accelerator: enough to keep it fed, few enough to answer Ctrl-C soon.

@@ -17,8 +17,8 @@ from tensorboardX.summary import text
 from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.gan.state import State
 from sp_batik_jax.metrics import pixels
-from sp_batik_jax.runs import Run
-from sp_batik_jax.sampling import Model, quantise
+from sp_batik_jax.runs.folder import Run
+from sp_batik_jax.runs.sampling import Model, quantise
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
 from sp_batik_jax.training import health
 from sp_batik_jax.training.stepper import Report

@@ -13,8 +13,8 @@ from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 from ml_collections import ConfigDict
 
-from sp_batik_jax import architecture, devices, symmetry
 from sp_batik_jax import config as configs
+from sp_batik_jax import devices, symmetry
 from sp_batik_jax.gan import projected
 from sp_batik_jax.gan.discriminator import Discriminator
 from sp_batik_jax.gan.generator import Generator
@@ -24,6 +24,7 @@ from sp_batik_jax.gan.spe import Spe
 from sp_batik_jax.gan.state import Gan
 from sp_batik_jax.pretrained import lpips, resnet
 from sp_batik_jax.pretrained.weights import Weights
+from sp_batik_jax.runs import architecture
 
 # Equal settings give the very same optimiser, so that runs which share a step share its compilation.
 _adam = functools.cache(optax.adam)

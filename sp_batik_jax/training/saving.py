@@ -6,15 +6,15 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
-from sp_batik_jax import model_file, retention
 from sp_batik_jax.errors import Diverged, UserError
 from sp_batik_jax.gan.generator import Generator
 from sp_batik_jax.gan.state import State
 from sp_batik_jax.metrics.evaluation import Evaluator
-from sp_batik_jax.runs import Run
-from sp_batik_jax.sampling import Model
+from sp_batik_jax.runs import checkpoints, model_file, retention
+from sp_batik_jax.runs.folder import Run
+from sp_batik_jax.runs.sampling import Model
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
-from sp_batik_jax.training import calibration, checkpoints
+from sp_batik_jax.training import calibration
 
 SECONDS = "seconds"  # stored beside the state: the time spent in steps so far
 

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from sp_batik_jax import images, symmetry
-from sp_batik_jax.data import duplicates, inspection, sources, synthetic
+from sp_batik_jax.data import inspection, sources, synthetic
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.prepare import duplicates
 from sp_batik_jax.symmetry import detection
 
 

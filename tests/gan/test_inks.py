@@ -4,11 +4,11 @@ import pytest
 from scipy import ndimage
 
 from sp_batik_jax import symmetry
-from sp_batik_jax.flat import Flat
 from sp_batik_jax.gan import augment, inks, projected
 from sp_batik_jax.gan.exact import ExactGenerator
 from sp_batik_jax.gan.randomness import Random
-from sp_batik_jax.sampling import quantise
+from sp_batik_jax.inks.flat import Flat
+from sp_batik_jax.runs.sampling import quantise
 
 
 @pytest.mark.parametrize("group", ["p4m", "pm", "pmg_turned", "p2", "p3"])

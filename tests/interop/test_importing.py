@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import torch
 
-from sp_batik_jax import architecture, sampling
 from sp_batik_jax import config as configs
 from sp_batik_jax.cli import main
 from sp_batik_jax.interop import convert, importing, names
 from sp_batik_jax.interop.twin import build, networks, step
+from sp_batik_jax.runs import architecture, sampling
 from sp_batik_jax.training import fine_tuning, parts
 
 TOY = {"model.size": 32, "model.latent": 16, "model.g_width": 1 / 16, "model.d_width": 1 / 32}

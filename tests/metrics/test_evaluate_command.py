@@ -4,10 +4,11 @@ import shutil
 import pytest
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import images, sampling
+from sp_batik_jax import images
 from sp_batik_jax.data import sources
 from sp_batik_jax.metrics.evaluation import Evaluator
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs import sampling
+from sp_batik_jax.runs.folder import Run
 
 
 def folder(path, tiles):

@@ -4,8 +4,9 @@ from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.flat import Flat
-from sp_batik_jax.patterns import palettes, recipes, tiles
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.inks.flat import Flat
+from sp_batik_jax.patterns import recipes, tiles
 
 
 @pytest.fixture(scope="session")

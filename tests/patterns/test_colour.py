@@ -5,7 +5,8 @@ from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.patterns import colour, palettes, tiles
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import colour, tiles
 from sp_batik_jax.symmetry import detection
 
 INKS = np.array([[20, 20, 60], [130, 125, 150], [250, 240, 230]], np.uint8)

@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from sp_batik_jax import images, sampling
+from sp_batik_jax import images
 from sp_batik_jax.cli import main
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import animation, colour, designs, explore, projection, remake, repeat, tiles, vector
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs import sampling
+from sp_batik_jax.runs.folder import Run
 
 
 @pytest.fixture(scope="module")

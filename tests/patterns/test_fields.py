@@ -12,22 +12,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sp_batik_jax import images, sampling, symmetry
+from sp_batik_jax import images, symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.flat import Flat
-from sp_batik_jax.patterns import (
-    colour,
-    designs,
-    explore,
-    field_file,
-    fields,
-    palettes,
-    recipes,
-    repeat,
-    resampling,
-    tiles,
-    vector,
-)
+from sp_batik_jax.images import resampling
+from sp_batik_jax.inks import fields, palettes, png_chunk
+from sp_batik_jax.inks.flat import Flat
+from sp_batik_jax.patterns import colour, designs, explore, recipes, repeat, tiles, vector
+from sp_batik_jax.runs import sampling
 from sp_batik_jax.studio import app
 from sp_batik_jax.studio.shelf import Shelf
 from sp_batik_jax.symmetry import cell, detection
@@ -120,7 +111,7 @@ def model(ink_tile, tmp_path, monkeypatch):
     Path("run").touch()
     fake = SimpleNamespace(inks=7, size=32, path=Path("run"), step=1, fingerprint="0", flats=flats, latents=latents)
     fake.cell = cell.SQUARE
-    monkeypatch.setattr("sp_batik_jax.sampling.load", lambda *arguments: fake)
+    monkeypatch.setattr("sp_batik_jax.runs.sampling.load", lambda *arguments: fake)
     return fake
 
 
@@ -192,8 +183,8 @@ def test_fields_count_only_while_they_are_the_picture(ink_tile, tmp_path):
     tile, other, path = ink_tile("p2"), ink_tile("p4"), tmp_path / "a.png"
     tile.save(path)
     assert np.array_equal(tiles.read(path).fields.levels, tile.fields.levels)
-    assert rewritten(path, other.pixels, field_file.encode(tile.fields)).fields is None
-    assert rewritten(path, tile.pixels, field_file.encode(other.fields)).fields is None
+    assert rewritten(path, other.pixels, png_chunk.encode(tile.fields)).fields is None
+    assert rewritten(path, tile.pixels, png_chunk.encode(other.fields)).fields is None
 
 
 @pytest.mark.parametrize(
@@ -210,7 +201,7 @@ def test_damaged_and_newer_fields_are_refused(ink_tile, tmp_path, spoil, message
     tile = ink_tile("p2")
     tile.save(tmp_path / "a.png")
     with pytest.raises(UserError, match=message):
-        rewritten(tmp_path / "a.png", tile.pixels, spoil(field_file.encode(tile.fields)))
+        rewritten(tmp_path / "a.png", tile.pixels, spoil(png_chunk.encode(tile.fields)))
 
 
 def test_a_shaded_tile_is_resampled_to_the_pixels_asked(tile):
@@ -222,9 +213,9 @@ def test_a_shaded_tile_is_resampled_to_the_pixels_asked(tile):
 def test_the_largest_ink_models_fields_are_read_back(tmp_path):
     flat = Flat(np.zeros((1024, 1024, 12), np.int16), np.arange(36, dtype=np.uint8).reshape(12, 3))
     (tmp_path / "a.png").write_bytes(
-        images.encode_png(np.zeros((2, 2, 3), np.uint8), {}, {b"spFL": field_file.encode(flat)})
+        images.encode_png(np.zeros((2, 2, 3), np.uint8), {}, {b"spFL": png_chunk.encode(flat)})
     )
-    assert field_file.read(tmp_path / "a.png").fields.shape == (1024, 1024, 12)
+    assert png_chunk.read(tmp_path / "a.png").fields.shape == (1024, 1024, 12)
 
 
 def test_the_cell_recipe_and_fields_are_found_after_the_pixels_too(ink_tile, tmp_path):

@@ -1,7 +1,7 @@
 import pytest
 
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import lengths
+from sp_batik_jax.printing import lengths
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ import pytest
 
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import palettes, swatches
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import swatches
 
 
 @pytest.mark.parametrize(

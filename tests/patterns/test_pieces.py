@@ -9,9 +9,11 @@ from scipy import ndimage
 
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.flat import Flat
-from sp_batik_jax.patterns import colour, geometry, layouts, palettes, raster, recipes, repeat, tiles, vector
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.inks.flat import Flat
+from sp_batik_jax.patterns import colour, layouts, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.repeat import Piece, Print
+from sp_batik_jax.printing import geometry, raster
 from sp_batik_jax.symmetry.cell import HEXAGONAL, KEY, Cell
 
 SLANTING = Cell.of(np.array([[1, 0.3], [0, 0.8]])).turned(40.0)

@@ -7,7 +7,7 @@ from PIL import Image
 
 from sp_batik_jax import images
 from sp_batik_jax.patterns import recipes, tiles
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs.folder import Run
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from sp_batik_jax import symmetry
-from sp_batik_jax.patterns import layouts, resampling
+from sp_batik_jax.images import resampling
+from sp_batik_jax.patterns import layouts
 from sp_batik_jax.symmetry import detection
 
 

@@ -12,7 +12,8 @@ from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import colour, palettes, repeat, tiles, vector
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import colour, repeat, tiles, vector
 from sp_batik_jax.patterns.repeat import Piece, Print
 from sp_batik_jax.symmetry import detection
 from sp_batik_jax.symmetry.cell import HEXAGONAL, SQUARE

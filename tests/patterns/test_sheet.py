@@ -7,7 +7,7 @@ from PIL import Image
 
 from sp_batik_jax import images
 from sp_batik_jax.cli import main
-from sp_batik_jax.patterns import palettes
+from sp_batik_jax.inks import palettes
 
 NAMES = ["<b>(a) & \\b", "蜡染 ꦧꦠꦶꦏ꧀"]
 

@@ -6,7 +6,8 @@ from PIL import Image
 
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import colour, palettes, tiles
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import colour, tiles
 from sp_batik_jax.symmetry import detection
 
 WHITE, RED = (255, 255, 255), (200, 30, 30)

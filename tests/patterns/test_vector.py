@@ -8,7 +8,8 @@ from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.patterns import colour, layouts, repeat, shapes, tiles, vector
+from sp_batik_jax.patterns import colour, layouts, repeat, tiles, vector
+from sp_batik_jax.printing import outlines
 
 
 def rendered(svg, width):
@@ -77,7 +78,7 @@ def test_the_curves_are_exactly_symmetric(ink_tile, group):
 
 
 def test_a_shape_traced_in_bands_shows_no_line_between_them(monkeypatch):
-    monkeypatch.setattr(shapes, "_BAND_EDGES", 100)
+    monkeypatch.setattr(outlines, "_BAND_EDGES", 100)
     framed = np.pad(np.zeros((30, 20, 3), np.uint8), ((5, 5), (10, 10), (0, 0)), constant_values=255)
     svg = vector.svg(tiles.from_pixels(framed), size="10x10cm")
     assert svg.count("<path") > 3 and rendered(svg, 200)[28:172, 53:147].max() == 0

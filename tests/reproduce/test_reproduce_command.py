@@ -6,11 +6,12 @@ import shutil
 import filelock
 import pytest
 
-from sp_batik_jax import images, sampling
+from sp_batik_jax import images
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged
 from sp_batik_jax.reproduce import jobs, results, study
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs import sampling
+from sp_batik_jax.runs.folder import Run
 from sp_batik_jax.symmetry.cell import SQUARE
 from sp_batik_jax.training import loop
 

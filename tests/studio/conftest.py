@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from sp_batik_jax import sampling
+from sp_batik_jax.runs import sampling
 from sp_batik_jax.studio import app, server, shelf
 
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]

@@ -14,9 +14,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sp_batik_jax import images, sampling
+from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import tiles
+from sp_batik_jax.runs import sampling
 from sp_batik_jax.studio import app, server, shelf
 from sp_batik_jax.symmetry import cell
 

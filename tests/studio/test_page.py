@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sp_batik_jax import images, sampling
+from sp_batik_jax import images
+from sp_batik_jax.runs import sampling
 
 expect = pytest.importorskip("playwright.sync_api").expect
 

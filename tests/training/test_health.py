@@ -4,7 +4,7 @@ import pytest
 from sp_batik_jax import config, images
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.runs import Run
+from sp_batik_jax.runs.folder import Run
 from sp_batik_jax.training import health, loop
 
 
@@ -57,7 +57,7 @@ def test_only_an_unbroken_stretch_of_trouble_is_hopeless(reals):
 
 
 def test_a_run_that_stays_flat_stops_with_its_checkpoint(tiny_overrides, tmp_path, monkeypatch, cli):
-    monkeypatch.setattr("sp_batik_jax.sampling.Model.generate", lambda *_: np.full((64, 32, 32, 3), 99, np.uint8))
+    monkeypatch.setattr("sp_batik_jax.runs.sampling.Model.generate", lambda *_: np.full((64, 32, 32, 3), 99, np.uint8))
     monkeypatch.setattr(health, "_INFANCY", 6)
     settings = tiny_overrides | {"train.steps": 18, "train.give_up_after": 6}
     with pytest.raises(SystemExit, match=r"error: Stopped at step 12, which is saved.* the samples are flat"):
@@ -68,7 +68,7 @@ def test_a_run_that_stays_flat_stops_with_its_checkpoint(tiny_overrides, tmp_pat
 
 
 def test_a_sick_run_does_not_end_with_done(tiny_config, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("sp_batik_jax.sampling.Model.generate", lambda *_: np.full((64, 32, 32, 3), 255, np.uint8))
+    monkeypatch.setattr("sp_batik_jax.runs.sampling.Model.generate", lambda *_: np.full((64, 32, 32, 3), 255, np.uint8))
     loop.train(tiny_config, tmp_path)
     said = capsys.readouterr().err
     assert "At step 3 the output is saturated" in said

@@ -12,8 +12,9 @@ import sp_batik_jax
 from sp_batik_jax import config, devices, symmetry
 from sp_batik_jax.data import sources
 from sp_batik_jax.gan import state
-from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, loop, parts, stepper
+from sp_batik_jax.runs import checkpoints
+from sp_batik_jax.runs.folder import Run
+from sp_batik_jax.training import loop, parts, stepper
 
 
 @pytest.mark.parametrize("name", sorted({path.stem for path in config.PRESETS.glob("*.py")} - {"quickstart", "inks"}))

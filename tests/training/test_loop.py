@@ -17,13 +17,14 @@ import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import sp_batik_jax
-from sp_batik_jax import config, devices, images, model_file
+from sp_batik_jax import config, devices, images
 from sp_batik_jax.data import sources
 from sp_batik_jax.errors import Diverged, UserError
 from sp_batik_jax.gan import state, step
 from sp_batik_jax.gan.generator import Generator
-from sp_batik_jax.runs import Run
-from sp_batik_jax.training import checkpoints, fine_tuning, loop, parts, saving
+from sp_batik_jax.runs import checkpoints, model_file
+from sp_batik_jax.runs.folder import Run
+from sp_batik_jax.training import fine_tuning, loop, parts, saving
 from sp_batik_jax.training.stepper import Stepper
 
 

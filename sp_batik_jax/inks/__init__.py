@@ -1,0 +1,1 @@
+"""A flat tile: its inks and their fields, found in a picture, rendered at any size and traced as curves."""

@@ -1,0 +1,1 @@
+"""A piece of cloth: where everything lies on it, and its pixels, films and vector files."""
