@@ -1,4 +1,4 @@
-"""Our model that draws pixels: symmetric by construction. docs/exact.md has its scores."""
+"""Our model that draws pixels: symmetric by construction. docs/results.md has its scores."""
 
 from ml_collections import ConfigDict
 

@@ -1,4 +1,4 @@
-"""The model to pick on a laptop: flat inks, sharp at any size. docs/inks.md has its scores."""
+"""The model to pick on a laptop: flat inks, sharp at any size. docs/results.md has its scores."""
 
 from ml_collections import ConfigDict
 

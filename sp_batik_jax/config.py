@@ -14,7 +14,7 @@ from absl import flags
 from ml_collections import ConfigDict, config_flags
 
 from sp_batik_jax import files, symmetry
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import MAX_SEED, UserError
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries configs/ inside the package.
@@ -136,7 +136,7 @@ _CHOICES: dict[str, Sequence[Any]] = {
 }
 # Inclusive. A number not listed here may be anything from zero up.
 _RANGES: dict[str, tuple[float, float]] = {
-    "seed": (0, 2**32 - 1),
+    "seed": (0, MAX_SEED),
     "data.synthetic_count": (1, 100_000),
     "model.latent": (1, 4096),
     "model.g_width": (1 / 128, 4),
@@ -156,7 +156,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "train.keep_checkpoints": (1, 10**6),
     "eval.k": (1, 100),
     "eval.samples": (0, 1_000_000),
-    "eval.seed": (0, 2**32 - 1),
+    "eval.seed": (0, MAX_SEED),
 }
 
 

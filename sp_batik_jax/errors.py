@@ -1,4 +1,6 @@
-"""The one exception that users are meant to see."""
+"""The one exception that users are meant to see, and the checks that many modules share."""
+
+MAX_SEED = 2**32 - 1
 
 
 class UserError(Exception):

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import os
 import platform
 import shutil
@@ -60,6 +61,12 @@ def scratch(folder: Path, suffix: str = "") -> Iterator[Path]:
         yield path
     finally:
         _remove(path)
+
+
+def numbered(stem: str, form: str = "{}-{}") -> Iterator[str]:
+    """The stem, and then without end the stem with 2, 3 and so on, to try until one is free."""
+    yield stem
+    yield from (form.format(stem, number) for number in itertools.count(2))
 
 
 def refuse_existing(path: Path, overwrite: bool = False) -> None:

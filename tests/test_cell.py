@@ -13,6 +13,7 @@ from sp_batik_jax import config, images, symmetry
 from sp_batik_jax.data import sources, synthetic
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan.randomness import Random
+from sp_batik_jax.images import resampling
 from sp_batik_jax.inks.flat import Flat
 from sp_batik_jax.metrics import features
 from sp_batik_jax.runs import model_file
@@ -66,7 +67,7 @@ def test_a_point_of_a_hexagonal_tile_grows_into_a_circle_that_stays_centred(draw
         fields = np.dstack([point, np.full_like(point, 0.1)])
         tile = Flat(fields, np.array([[255] * 3, [0] * 3], np.uint8)).pixels(301)
     else:
-        tile = images.resize((point * 255).astype(np.uint8).repeat(3, axis=2), 301)
+        tile = images.resize((point * 255).astype(np.uint8).repeat(3, axis=2), 301, hexagonal=True)
     page = images.on_page(tile, HEXAGONAL, 301)[100:-100, 100:-100, 0]
     offsets = np.indices(page.shape).reshape(2, -1) - 50
     assert np.abs(np.average(offsets, axis=1, weights=page.ravel())).max() < 0.1
@@ -84,7 +85,8 @@ def test_hexagonal_tiles_keep_their_group_at_any_size(group):
         values = tile.values((side, side), [[symmetry.IDENTITY]], range(-side, 0), range(side, 2 * side))
         np.testing.assert_array_equal(symmetry.copy_exact(values[..., None], group)[..., 0], values)
         np.testing.assert_array_equal(values.argmax(axis=0), tile.strongest((side, side)))
-    for resized in (images.resize(tile.pixels(150), 64), images.shrunk_sharply(tile.pixels(150), 64, True)):
+    for kernel in (resampling.TRIANGLE, resampling.LANCZOS):
+        resized = images.resize(tile.pixels(150), 64, hexagonal=True, kernel=kernel)
         assert detection.name(detection.near(resized)) == group
 
 

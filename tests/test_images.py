@@ -199,21 +199,23 @@ def test_a_decompression_bomb_is_refused_from_its_header():
 
 def test_an_oblong_is_not_squashed():
     with pytest.raises(UserError, match=r"60×40, not square.*prepare"):
-        images.read(images.encode_png(noise(40, 60)), 32)
+        images.as_tile(noise(40, 60), 32)
 
 
 @pytest.mark.parametrize("group", ["p4m", "p4g", "pgg"])
 @pytest.mark.parametrize(("side", "size"), [(250, 64), (128, 32), (46, 64)])
 def test_resizing_keeps_a_tile_symmetric(group, side, size):
     blocks = noise(side // 2, side // 2, seed=side).repeat(2, axis=0).repeat(2, axis=1) // 128 * 255
-    resized = images.resize(symmetry.copy_exact(blocks, group), size, wrap=True).astype(int)
+    resized = images.resize(
+        symmetry.copy_exact(blocks, group), size, True, symmetry.is_hexagonal(symmetry.group(group))
+    ).astype(int)
     assert max(np.abs(op(resized) - resized).max() for op in symmetry.GROUPS[group]) <= 1
 
 
 def test_resizing_shifts_nothing_and_does_not_alias():
     ramp = np.broadcast_to(np.arange(240, dtype=np.uint8)[:, None], (240, 240, 3))
-    np.testing.assert_allclose(images.read(images.encode_png(ramp), 48)[5, 1:-1, 0], np.arange(1, 47) * 5 + 2, atol=0.5)
-    assert images.read(images.encode_png(ramp), 48)[5, 0, 0] < 4, "the far edge leaked in"
+    np.testing.assert_allclose(images.as_tile(ramp, 48)[5, 1:-1, 0], np.arange(1, 47) * 5 + 2, atol=0.5)
+    assert images.as_tile(ramp, 48)[5, 0, 0] < 4, "the far edge leaked in"
     assert distance(images.resize(ramp % 2 * 255, 48), 127.5) < 8
 
 

@@ -1,8 +1,5 @@
 """The step as XLA compiles it for an H100 that is not there. It needs the `cuda` extra, but no card or driver."""
 
-import re
-from collections.abc import Iterator
-
 import jax
 import numpy as np
 from jax.experimental import topologies
@@ -10,6 +7,7 @@ from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
 from sp_batik_jax import convolution
+from sp_batik_jax.benchmark import traffic
 from sp_batik_jax.benchmark.waves import Result
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan import state
@@ -31,22 +29,6 @@ gpu_device_info {
   block_dim_limit_x: 2147483647 block_dim_limit_y: 65535 block_dim_limit_z: 65535
 }
 """
-_INSTRUCTION = re.compile(r"^ +(?:ROOT )?%(\S+) = (.*?) ([a-z][\w-]*)\((.*?)\)(?:,|$)", re.MULTILINE)
-_ONLY_NAMES = {"parameter", "constant", "bitcast", "tuple", "get-tuple-element", "opt-barrier"}
-
-
-def _bytes(shapes: str) -> int:
-    arrays = re.findall(r"\b(?:pred|[a-z]+(\d+))\[([\d,]*)\]", shapes)
-    return sum(int(bits or 8) * int(np.prod([int(n) for n in sides.split(",") if n])) // 8 for bits, sides in arrays)
-
-
-def kernels(program: str) -> Iterator[tuple[str, int]]:
-    """Each launch in a compiled program's text, with the size of its operands and results."""
-    instructions = _INSTRUCTION.findall(program[program.index("\nENTRY ") :])
-    sizes = {name: _bytes(shapes) for name, shapes, _, _ in instructions}
-    for name, _, operation, operands in instructions:
-        if operation not in _ONLY_NAMES:
-            yield name, sizes[name] + sum(sizes[each] for each in re.findall(r"%([\w.-]+)", operands))
 
 
 def compiled(config: ConfigDict) -> jax.stages.Compiled:
@@ -59,14 +41,14 @@ def compiled(config: ConfigDict) -> jax.stages.Compiled:
     convolution.compiling_for.set("gpu")
     gan = parts.from_config(configs.override(config, {"train.precision": "bfloat16"}), lpips.random())
     batch = jax.ShapeDtypeStruct((config.train.batch_size, config.model.size, config.model.size, 3), np.uint8)
-    step = stepper.jitted(config.train.batch_size, True, stepper.compiler_options(config, "gpu"), tuple(card.devices))
+    step = stepper.jitted(config, streamed=True, among=card.devices)
     shapes = jax.eval_shape(lambda gan, start: (gan, Packed.of(start)), gan, state.template(gan))
     return step.lower(*shapes, batch).compile()
 
 
 def figures(config: ConfigDict) -> Result:
     step = compiled(config)
-    launches, memory = dict(kernels(step.as_text() or "")), step.memory_analysis()
+    launches, memory = dict(traffic.kernels(step.as_text() or "")), step.memory_analysis()
     assert memory
     held = {"arguments_mb": memory.argument_size_in_bytes / 1e6, "scratch_mb": memory.temp_size_in_bytes / 1e6}
     return {"kernels": len(launches), "bytes": sum(launches.values()), **held}

@@ -16,7 +16,7 @@ from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
 from sp_batik_jax import devices
-from sp_batik_jax.benchmark import h100
+from sp_batik_jax.benchmark import h100, traffic
 from sp_batik_jax.benchmark.waves import Result, Work
 from sp_batik_jax.gan import state
 from sp_batik_jax.metrics.evaluation import Evaluator
@@ -24,8 +24,9 @@ from sp_batik_jax.pretrained import lpips
 from sp_batik_jax.pretrained.weights import Weights
 from sp_batik_jax.runs.folder import Run
 from sp_batik_jax.runs.sampling import Model
-from sp_batik_jax.training import calibration, clock, health, parts, saving
+from sp_batik_jax.training import calibration, clock, health, parts
 from sp_batik_jax.training.monitor import Monitor
+from sp_batik_jax.training.saver import Saver
 from sp_batik_jax.training.stepper import Stepper
 
 SETTLING_STEPS = 2
@@ -128,9 +129,9 @@ def our_step(setup: Setup) -> Work:
             training.wait()
     # Arithmetic as the step is written, and memory traffic after fusion. XLA's count of that would include barriers.
     lowered = training.lowered()
-    traffic = sum(size for _, size in h100.kernels(lowered.compile().as_text() or ""))
+    moved = sum(size for _, size in traffic.kernels(lowered.compile().as_text() or ""))
     flops = (lowered.cost_analysis() or {}).get("flops")  # none on a GPU, where the fused count leaves out cuDNN's
-    yield {"ms": 1000 * seconds, "peak_mb": peak, "flops": flops, "bytes": traffic}
+    yield {"ms": 1000 * seconds, "peak_mb": peak, "flops": flops, "bytes": moved}
 
 
 def twin_step(mode: str, setup: Setup) -> Work:
@@ -168,7 +169,7 @@ def checkpoint(setup: Setup) -> Work:
     with tempfile.TemporaryDirectory() as folder:
         run, untrained = Run(folder), jax.device_put(untrained)
         run.begin(config, {"fingerprint": "random", "count": 0}, setup.platform)
-        saver = saving.Saver(run, config, gan.generator, setup.evaluator() if config.eval.metrics else None)
+        saver = Saver(run, config, gan.generator, setup.evaluator() if config.eval.metrics else None)
         with contextlib.closing(Monitor(run, config, untrained, setup.images())) as monitor:
             for number in (1, 2):  # the first compiles
                 began = time.perf_counter()

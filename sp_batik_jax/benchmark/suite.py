@@ -22,46 +22,18 @@ ROWS: dict[str, tuple[str, dict[str, Any]]] = {
         for name in ("san16", "san8", "baseline", "eattn16", "eattn8", "spe_hvnp", "spe_hv_np", "spe_hv", "spe_np")
     },
 }
-# Allowances for one process on the card, with its data. They decide only how many compile together.
-_GIGABYTES = {"1024 px": 15.0, "512 px": 6.0, "batch 32": 10.0}
-_USUAL_GIGABYTES = 4.5
 _COMPARISONS = {"≥": operator.ge, "≤": operator.le, ">": operator.gt, "<": operator.lt}
 
 
-def _groups(setup: Setup, overrides: Mapping[str, Any]) -> Iterator[tuple[list[Job], float]]:
-    """Jobs that should compile under the same load, and the gigabytes to allow them."""
-
-    def pair(row: str) -> tuple[list[Job], float]:
-        name, fields = ROWS[row]
+def plan(setup: Setup, overrides: Mapping[str, Any], at_once: int, empty: str) -> list[list[Job]]:
+    """The two starts run alone, with an `empty` cache. The rest compile `at_once`."""
+    scoring = () if setup.random_weights else ("evaluation", "checkpoint")
+    jobs = [single.job(part, setup) for part in ("step", "tuned", "eager", "deterministic", *scoring, "sampling")]
+    for row, (name, fields) in ROWS.items():
         its_own = setup._replace(config=configs.load(name, {**overrides, **fields}), profile=None)
-        jobs = [single.job(part, its_own, prefix=f"{row} ") for part in ("step", "tuned")]
-        return jobs, 2 * _GIGABYTES.get(row, _USUAL_GIGABYTES)
-
-    yield [single.job(part, setup) for part in ("step", "tuned")], 2 * _USUAL_GIGABYTES
-    yield from map(pair, _GIGABYTES)
-    for part in ("eager", "deterministic", *(() if setup.random_weights else ("evaluation", "checkpoint")), "sampling"):
-        yield [single.job(part, setup)], _USUAL_GIGABYTES
-    yield from (pair(row) for row in ROWS if row not in _GIGABYTES)
-
-
-def plan(setup: Setup, machine: Result, overrides: Mapping[str, Any], at_once: int, empty: str) -> list[list[Job]]:
-    """The two starts run alone, with an `empty` cache. The rest compile `at_once`, or as many as the card holds."""
-    waves: list[list[Job]] = []
-    taken: list[float] = []
-
-    def fits(count: int, gigabytes: float) -> bool:
-        return count <= at_once and gigabytes <= 0.9 * machine["memory_gb"]
-
-    for jobs, gigabytes in _groups(setup, overrides):
-        room = [at for at, wave in enumerate(waves) if fits(len(wave) + len(jobs), taken[at] + gigabytes)]
-        if room:
-            waves[room[0]] += jobs
-            taken[room[0]] += gigabytes
-        else:
-            new = [jobs] if fits(len(jobs), gigabytes) else [[job] for job in jobs]
-            waves += new
-            taken += [gigabytes] * len(new)
-    return [[single.job(part, setup, empty)] for part in ("cold", "cached")] + waves
+        jobs += [single.job(part, its_own, prefix=f"{row} ") for part in ("step", "tuned")]
+    starts = [[single.job(part, setup, empty)] for part in ("cold", "cached")]
+    return starts + [jobs[first : first + at_once] for first in range(0, len(jobs), at_once)]
 
 
 def _targets(results: Mapping[str, Result]) -> Iterator[tuple[str, float | None, str, float]]:
@@ -107,7 +79,7 @@ def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> R
 def measure(setup: Setup, machine: Result, overrides: Mapping[str, Any], at_once: int, seconds: float) -> Result:
     deadline = time.monotonic() + seconds
     with tempfile.TemporaryDirectory() as folder:
-        results = in_waves(plan(setup, machine, overrides, at_once, folder), deadline, reserve=setup.seconds + 1)
+        results = in_waves(plan(setup, overrides, at_once, folder), deadline, reserve=setup.seconds + 1)
     return summarise(setup, machine, results)
 
 

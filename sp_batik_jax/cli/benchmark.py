@@ -27,12 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the report as JSON")
     add("--suite", action="store_true", help="on a GPU, hold every paper config, size and batch to its target")
     add("--minutes", type=float, default=60.0, help="the suite's time limit (default: 60)")
-    add("--jobs", type=int, help="how many of the suite's programs compile at once (default: one a core, if they fit)")
+    add("--jobs", type=int, default=1, help="the suite's programs to compile at once; they share the card (default: 1)")
 
 
 def _check(args: argparse.Namespace) -> None:
     for name, most in (("seconds", 600), ("minutes", 1440), ("jobs", 64)):
-        if (value := getattr(args, name)) is not None and not 0 < value <= most:
+        if not 0 < (value := getattr(args, name)) <= most:
             raise UserError(f"--{name} can't be {value}; give a number above 0, up to {most}.")
     if args.suite and (args.parts or args.skip or Path(args.config).stem != "eattn32"):
         raise UserError("--suite has its own configs and parts; leave out --config, --parts and --skip.")
@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> None:
         if setup.platform != "gpu":
             raise UserError("--suite needs a GPU, and JAX found none; install the cuda extra, or leave out --suite.")
         left = 60 * args.minutes - (time.monotonic() - began)
-        report = suite.measure(setup, machine, overrides, args.jobs or machine["cores"], left)
+        report = suite.measure(setup, machine, overrides, args.jobs, left)
     else:
         asked = dict.fromkeys(args.parts or single.default_parts(setup, PARTS))
         chosen = [part for part in asked if part not in args.skip]

@@ -3,9 +3,8 @@
 import argparse
 from pathlib import Path
 
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import MAX_SEED, UserError
 
-MAX_SEED = 2**32 - 1
 MAX_SEEDS = 100_000
 
 

@@ -161,9 +161,9 @@ def report_changes(piece: Any) -> None:
 
 
 def warn_of_seams(piece: Any) -> None:
-    from sp_batik_jax.patterns import layouts
+    from sp_batik_jax.symmetry import units
 
     if warning := piece.tile.seam_warning(piece.settings.layout):
         print(f"warning: {warning}", file=sys.stderr)
-    if piece.border and piece.border.has_seam(layouts.BORDER):
+    if piece.border and piece.border.has_seam(units.BORDER):
         print("warning: The border shows seams, since its tile's left and right edges don't match.", file=sys.stderr)

@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from sp_batik_jax.data import inspection, listing, sources
-    from sp_batik_jax.prepare import choices, preparation
+    from sp_batik_jax.data import listing, sources
+    from sp_batik_jax.prepare import advice, choices, preparation
 
     named = ((args.keep, choices.KEEP), (args.drop, choices.DROP), (args.auto, None))
     changes = [
@@ -62,6 +62,6 @@ def run(args: argparse.Namespace) -> None:
         print(f"Diagonal bands: {rising:,} rise and {len(slopes) - rising:,} fall, typically at {typical:.0f}°.")
     print(f"Look through {summary['report']}, where you can keep or drop a photo or mark its repeat, then:")
     if args.group:
-        print(f"  {inspection.advice(str(out), args.group, summary['patches'] + len(summary['others']), True).train}")
+        print(f"  {advice.commands(str(out), args.group, summary['patches'] + len(summary['others']), True).train}")
     else:
-        print(f"  {inspection.program()} inspect {shlex.quote(str(out))}")
+        print(f"  {advice.program()} inspect {shlex.quote(str(out))}")

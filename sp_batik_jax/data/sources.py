@@ -21,7 +21,7 @@ from sp_batik_jax.data import listing, synthetic
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import Picture
-from sp_batik_jax.symmetry import Group, typical
+from sp_batik_jax.symmetry import Group, detection, typical
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
 from sp_batik_jax.symmetry.typical import Typical
 
@@ -103,7 +103,8 @@ def _decoded(found: Sequence[Entry], size: int, source: str, hexagonal: bool) ->
 
     def read(_: int, file: Path | bytes) -> Placed:
         image, cell = listing.with_cell(file)
-        return images.as_tile(image, size, hexagonal), cell
+        # A file with no cell may still show that it is hexagonal.
+        return images.as_tile(image, size, hexagonal or detection.is_threefold(image)), cell
 
     for name, result in listing.over_files(read, found, "Decoding"):
         if isinstance(result, images.NotSquareError):

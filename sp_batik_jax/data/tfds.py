@@ -4,9 +4,11 @@ import contextlib
 import functools
 import io
 import logging
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import tensorflow_datasets as tfds
@@ -16,6 +18,7 @@ from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
 
 _FORMAT = "parquet" if sys.platform == "win32" else "array_record"  # which has no Windows build
+_LENGTH, _CHECKSUM = 8, 4  # bytes
 _INSTEAD = "or run without it: --config.data.source=synthetic"
 
 
@@ -31,15 +34,15 @@ def _cause(error: Exception) -> str:
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
     """TFDS prints on standard output, where ours may be JSON, and draws its bars in log files too."""
-    logger, bars = logging.getLogger("absl"), tfds.core.utils.tqdm_utils._active
+    logger = logging.getLogger("absl")
     logger.addFilter(_is_news)
-    tfds.display_progress_bar(bars and sys.stderr.isatty())
+    tfds.display_progress_bar(sys.stderr.isatty())
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             yield
     finally:
         logger.removeFilter(_is_news)
-        tfds.display_progress_bar(bars)
+        tfds.enable_progress_bar()
 
 
 def _prepared(name: str) -> Any:
@@ -70,18 +73,24 @@ def _reading(builder: Any) -> Iterator[None]:
         ) from error
 
 
-def _tfrecords(path: str) -> list[Callable[[], bytes]]:
-    """Grain, unlike TFDS, reads TFRecords without TensorFlow. Its state before each record lets it return there."""
-    from grain.experimental import TFRecordIterDataset  # which takes seconds to import
+def _tfrecords(path: str) -> Iterator[Callable[[], bytes]]:
+    """TFDS reads these only with TensorFlow. Each record is its length, a checksum, its bytes and their checksum."""
 
-    def read(state: dict[str, int]) -> bytes:
-        records = iter(TFRecordIterDataset(path))
-        records.set_state(state)
-        return next(records)
+    from tensorboardX.record_writer import masked_crc32c  # here, since it imports torch where that is installed
 
-    scan = iter(TFRecordIterDataset(path))
-    states = [scan.get_state(), *(scan.get_state() for _ in scan)]
-    return [functools.partial(read, state) for state in states[:-1]]
+    def read(start: int, length: int) -> bytes:
+        with Path(path).open("rb") as file:
+            file.seek(start)
+            record, checksum = file.read(length), int.from_bytes(file.read(_CHECKSUM), "little")
+        if checksum != masked_crc32c(record):
+            raise ValueError("a record's checksum is wrong")
+        return record
+
+    with Path(path).open("rb") as file:
+        while header := file.read(_LENGTH + _CHECKSUM):
+            length = int.from_bytes(header[:_LENGTH], "little")
+            yield functools.partial(read, file.tell(), length)
+            file.seek(length + _CHECKSUM, os.SEEK_CUR)
 
 
 def _records(builder: Any, split: str) -> list[Callable[[], bytes]]:

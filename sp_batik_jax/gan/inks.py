@@ -15,7 +15,7 @@ from sp_batik_jax.gan.generator import Latents, Seed, small_size
 from sp_batik_jax.gan.layers import Conv, Features, GatedConv, average_pool, scaled
 from sp_batik_jax.gan.losses import Scalar
 from sp_batik_jax.gan.randomness import Random
-from sp_batik_jax.inks import flat
+from sp_batik_jax.inks import spline
 
 # By the side of the map that the whole tile would have, so that a layer draws at one scale whatever the group.
 CHANNELS = {8: 1024, 16: 512, 32: 384, 64: 192, 128: 128, 256: 64, 512: 32}
@@ -31,8 +31,8 @@ Palettes = Float[Array, "n inks 3"]
 def _spline(count: int, mirrored: bool) -> Float[np.ndarray, "count count"]:
     """The renderer's, from a window's `count` points to as many pixels."""
     if not mirrored:
-        return flat.spline(count, count)
-    near, beyond = np.split(flat.spline(2 * count, 2 * count)[:count], 2, axis=1)
+        return spline.matrix(count, count)
+    near, beyond = np.split(spline.matrix(2 * count, 2 * count)[:count], 2, axis=1)
     return near + beyond[:, ::-1]
 
 

@@ -44,7 +44,7 @@ class Gan(struct.PyTreeNode):
     generator: Generator = struct.field(pytree_node=False)
     critics: Mapping[str, Critic]
     spe: Spe | None = None
-    floor: float = _fixed(default=0.0)  # the share of the data's contrast below which SPE can't push a tile
+    floor: float = _fixed(default=0.0)  # the share of the data's contrast below which a tile is pushed back
     g_terms: Terms = _fixed(default=FrozenDict())
     d_terms: Terms = _fixed(default=FrozenDict())
     g_optimiser: optax.GradientTransformation = _fixed(default=optax.adam(2e-4, 0.5, 0.999))

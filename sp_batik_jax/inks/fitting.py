@@ -14,8 +14,8 @@ from jaxtyping import Float, UInt8, UInt32
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.inks import fields, finding, palettes, texture
-from sp_batik_jax.inks.flat import Flat, Labels, Planes
+from sp_batik_jax.inks import finding, merging, palettes, smoothing, texture
+from sp_batik_jax.inks.flat import Flat, Labels, Planes, colour_table
 from sp_batik_jax.symmetry import detection
 
 Colours = Float[np.ndarray, "_ 3"]
@@ -163,24 +163,24 @@ class _Cleaned(NamedTuple):
         pixels = np.rint(symmetry.average(pixels.astype(np.uint16), operations)).astype(np.uint8)
         if (pixels[..., 3:] < _HALF).any(axis=2).all():
             raise UserError(NOTHING)
-        edges = fields.edges_of(pixels)
+        edges = smoothing.edges_of(pixels)
         pixels[..., :3] = texture.without_grain(pixels[..., :3], edges, texture.is_dithered(picture))
         return cls(pixels, operations, edges)
 
     def in_inks(self, inks: palettes.Inks) -> Flat:
         pixels, solid = self.pixels, self.pixels[..., :3]
-        labels, palette = _assigned(solid, inks, _is_plain(solid)), fields.colour_table(inks, pixels.shape[2])
-        if labels.size * len(palette) > fields.MAX_SAMPLES:
+        labels, palette = _assigned(solid, inks, _is_plain(solid)), colour_table(inks, pixels.shape[2])
+        if labels.size * len(palette) > smoothing.MAX_SAMPLES:
             labels[(pixels[..., 3:] < _HALF).any(axis=2)] = len(inks)
             # Rounding may settle a tie differently in two places that the symmetry joins.
             labels = functools.reduce(np.minimum, (each(labels[..., None]) for each in self.operations))[..., 0]
             used = np.bincount(labels.ravel(), minlength=len(palette)) > 0
-            return fields.Painted((np.cumsum(used) - 1).astype(np.uint8)[labels][..., None], palette[used])
+            return smoothing.Painted((np.cumsum(used) - 1).astype(np.uint8)[labels][..., None], palette[used])
         covers = _covers(labels, solid, inks, self.edges)
         if pixels.shape[2] == 4:
             printed = pixels[..., 3] / np.float32(255)
             covers = np.concatenate([covers * printed, [1 - printed]])
-        return fields.without_unused(Flat(fields.fit(covers, self.edges, self.operations), palette))
+        return merging.without_unused(Flat(smoothing.fit(covers, self.edges, self.operations), palette))
 
 
 def fitted(picture: images.Artwork, inks: palettes.Inks | int | None, operations: symmetry.Group) -> Flat:
@@ -204,16 +204,16 @@ def _loses_nothing(picture: images.Artwork, fit: finding.Fit) -> bool:
 
 def artwork(picture: images.Artwork) -> Flat | None:
     """The picture as a flat tile, if it is in flat inks already, with hard edges or antialiased ones."""
-    painted = fields.painted(picture)
+    painted = smoothing.painted(picture)
     if painted and texture.is_hard_edged(painted.fields[..., 0], painted.palette):
         return painted
     area = picture.shape[0] * picture.shape[1]
     # A picture with too many pixels for fields is sharp enough as it is.
-    if 2 * area > fields.MAX_SAMPLES or not _is_plain(picture):
+    if 2 * area > smoothing.MAX_SAMPLES or not _is_plain(picture):
         return None
     if picture.shape[2] == 4 and picture[..., 3].max() < 255:
         return None
     cleaned = _Cleaned.of(picture, detection.near(picture))
     fit = finding.find(cleaned.pixels)
-    fits = area * (len(fit.inks) + picture.shape[2] - 3) <= fields.MAX_SAMPLES
+    fits = area * (len(fit.inks) + picture.shape[2] - 3) <= smoothing.MAX_SAMPLES
     return cleaned.in_inks(fit.inks) if fits and _loses_nothing(picture, fit) else None

@@ -11,59 +11,33 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 from jaxtyping import Float, Float32, Int, Int16, Shaped, UInt8
 
-from sp_batik_jax.symmetry import GROUPS, IDENTITY, Operation, detection
+from sp_batik_jax import images
+from sp_batik_jax.inks import palettes, spline
+from sp_batik_jax.symmetry import GROUPS, detection, units
+from sp_batik_jax.symmetry.units import BLOCK, Cells
 
-# A layout's unit: rows of cells, each the tile under an operation.
-Cells = list[list[Operation]]
-Labels = UInt8[np.ndarray, "_ _"]
-Planes = Float[np.ndarray, "_ _ _"]
+Labels = UInt8[np.ndarray, "_height _width"]
+Planes = Float[np.ndarray, "_fields _height _width"]
 # The fields that matter in a rectangle, and their values there.
 Patch = tuple[Int[np.ndarray, "_"], Planes]
 
-BLOCK = [[IDENTITY]]
 _THIRDS = [turn.matrix for turn in sorted(GROUPS["p3"])]
 MAX_FIELDS = 64
 _LEVELS = 2**13
-_WEIGHT_SCALE = 2**14
 # The side of what is rendered at once, in pixels and in samples: small enough to stay in the processor's cache.
 _PATCH = 128
 
 
-@functools.lru_cache(maxsize=512)
-def _weights(
-    source: int, target: int, start: int, stop: int, hexagonal: bool = False
-) -> tuple[range, Float[np.ndarray, "_ _"]]:
-    """The samples that reach some of `target` pixels, which may lie past the tile's edges, and their weights."""
-    centres = 2 * np.arange(start, stop) * source + (0 if hexagonal else source - target)
-    taps = range(centres[0] // (2 * target) - 1, centres[-1] // (2 * target) + 3)
-    distance = np.abs(centres[:, None] - 2 * target * np.array(taps)) / (2 * target)
-    far, near = (2 - distance).clip(0), (1 - distance).clip(0)
-    return taps, np.rint((far * far * far - 4 * near * near * near) * (_WEIGHT_SCALE / 6))
-
-
-def spline(source: int, target: int) -> Float32[np.ndarray, "target source"]:
-    """The matrix that enlarges a periodic line of samples as the renderer does."""
-    taps, weights = _weights(source, target, 0, target)
-    matrix = weights @ np.eye(source)[np.array(taps) % source]
-    return (matrix / matrix.sum(axis=1, keepdims=True)).astype(np.float32)
-
-
-def piece(tile: Shaped[np.ndarray, "_ _ ..."], cells: Cells, rows: range, columns: range) -> np.ndarray:
-    """A rectangle of the endless cloth that the layout makes of the tile."""
-    height, width = tile.shape[:2]
-    if min(rows.start, columns.start) >= 0 and rows.stop <= height and columns.stop <= width:
-        return tile[rows.start : rows.stop, columns.start : columns.stop]
-    (row, y), (column, x) = np.divmod(np.array(rows)[:, None], height), np.divmod(np.array(columns), width)
-    if cells == BLOCK:
-        return tile[y[:, 0]][:, x]
-    moves = np.array(cells, bool)[row % len(cells), column % len(cells[0])]
-    flip_y, flip_x, shift_y, shift_x = moves.transpose(2, 0, 1)[1:5]
-    y, x = (y - shift_y * (height // 2)) % height, (x - shift_x * (width // 2)) % width
-    return tile[np.where(flip_y, height - 1 - y, y), np.where(flip_x, width - 1 - x, x)]
+def colour_table(inks: palettes.Inks, channels: int) -> UInt8[np.ndarray, "_places _channels"]:
+    """Each place's pixel: in RGB, or with transparency and a last place for the bare cloth."""
+    if channels == 3:
+        return inks
+    return np.vstack([np.insert(inks, 3, 255, axis=1), np.array(images.CLEAR, np.uint8)])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,8 +48,31 @@ class Flat:
     `palette` has a colour for each, with a fourth channel if one of them is bare cloth.
     """
 
-    fields: Shaped[np.ndarray, "_ _ _"]
-    palette: UInt8[np.ndarray, "_ _"]
+    fields: Shaped[np.ndarray, "_height _width _fields"]
+    palette: UInt8[np.ndarray, "_fields _channels"]
+    # Whether it is no more than its pixels, so that nothing is lost if only they are kept.
+    is_painted: ClassVar[bool] = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The height and width of its grid."""
+        return self.fields.shape[0], self.fields.shape[1]
+
+    @functools.cached_property
+    def inks(self) -> palettes.Inks:
+        """Its distinct colours, from dark to light."""
+        is_printed = self.palette[:, 3:].all(axis=1)
+        return palettes.dark_to_light(np.unique(self.palette[is_printed, :3], axis=0))
+
+    def places(self, inks: palettes.Inks | None = None) -> UInt8[np.ndarray, " _fields"]:
+        """Each field's place among its own inks, or among others that include them. Bare cloth is after the last."""
+        inks = self.inks if inks is None else inks
+        same = (self.palette[:, None, :3] == inks).all(axis=2) & self.palette[:, None, 3:].all(axis=2)
+        return np.insert(same, len(inks), True, axis=1).argmax(axis=1).astype(np.uint8)
+
+    def recoloured(self, colours: palettes.Inks) -> "Flat":
+        """The same fields, with a new colour for each ink. Inks given one colour become one, and no curve moves."""
+        return dataclasses.replace(self, palette=colour_table(colours, self.palette.shape[1])[self.places()])
 
     @functools.cached_property
     def levels(self) -> Int16[np.ndarray, "_ _ _"]:
@@ -87,16 +84,19 @@ class Flat:
 
     def _controls(self, cells: Cells, rows: range, columns: range) -> Patch:
         """The fields that matter in a rectangle, and their control points there."""
-        return np.arange(len(self.palette)), piece(self.levels, cells, rows, columns).transpose(2, 0, 1).astype(float)
+        return np.arange(len(self.palette)), units.piece(self.levels, cells, rows, columns).transpose(2, 0, 1).astype(
+            float
+        )
 
     @functools.cached_property
-    def _is_threefold(self) -> bool:
+    def is_threefold(self) -> bool:
+        """Whether the fields have a hexagonal group exactly, which the quick form of their spline relies on."""
         return detection.is_threefold(self.fields)
 
     def _spline(self, shape: tuple[int, int], cells: Cells, rows: range, columns: range, hexagonal: bool) -> Patch:
         (from_rows, down), (from_columns, across) = (
-            _weights(source, target, span.start, span.stop, hexagonal)
-            for source, target, span in zip(self.fields.shape[:2], shape, (rows, columns), strict=True)
+            spline.weights(source, target, span.start, span.stop, hexagonal)
+            for source, target, span in zip(self.shape, shape, (rows, columns), strict=True)
         )
         which, controls = self._controls(cells, from_rows, from_columns)
         return which, down * MAX_FIELDS @ (np.ascontiguousarray(controls) @ across.T)
@@ -109,6 +109,7 @@ class Flat:
             turned = turn @ corners
             down, across = (range(min(at), max(at) + 1) for at in turned.tolist())
             which, values = self._spline(shape, BLOCK, down, across, True)
+            # A view that walks through the values along the turned axes, from where the first corner went.
             first = values[:, turned[0, 0] - turned[0].min() :, turned[1, 0] - turned[1].min() :]
             strides = (values.strides[0], *(values.strides[1:] @ turn).tolist())
             view = np.lib.stride_tricks.as_strided(first, (len(which), *total.shape[1:]), strides)
@@ -120,9 +121,9 @@ class Flat:
         self, shape: tuple[int, int], cells: Cells, rows: range, columns: range
     ) -> Iterator[tuple[tuple[slice, slice], Patch, int]]:
         """For each patch of a rectangle of cloth whose tiles are `shape`: its place, and how many splines it sums."""
-        axes, hexagonal = [], shape[0] == shape[1] and cells == BLOCK and self._is_threefold
-        most = _PATCH >> hexagonal  # turned, a patch is twice as long
-        for source, target, span in zip(self.fields.shape[:2], shape, (rows, columns), strict=True):
+        axes, hexagonal = [], shape[0] == shape[1] and cells == BLOCK and self.is_threefold
+        most = _PATCH // 2 if hexagonal else _PATCH  # turned, a patch is twice as long
+        for source, target, span in zip(self.shape, shape, (rows, columns), strict=True):
             step = max(1, min(most, most * target // source))
             bounds = itertools.pairwise([*span[::step], span.stop])
             axes.append([(slice(a - span.start, b - span.start), range(a, b)) for a, b in bounds])
@@ -144,7 +145,7 @@ class Flat:
         """The fields at the pixels' centres, in a rectangle of cloth whose tiles are `shape`. No two are ever equal."""
         planes = np.zeros((len(self.palette), len(rows), len(columns)), np.float32)
         for (ys, xs), (which, values), count in self._patches(shape, cells, rows, columns):
-            planes[which, ys, xs] = np.rint(values / (count * _WEIGHT_SCALE**2 * MAX_FIELDS / 8)) * MAX_FIELDS
+            planes[which, ys, xs] = np.rint(values / (count * spline.WEIGHT_SCALE**2 * MAX_FIELDS / 8)) * MAX_FIELDS
         planes += np.arange(len(planes), dtype=np.float32)[:, None, None]
         return planes
 

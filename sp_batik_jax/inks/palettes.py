@@ -12,6 +12,7 @@ from sp_batik_jax.errors import UserError
 Inks = UInt8[np.ndarray, "_ 3"]
 
 MAX_INKS = 32
+NO_INKS = np.empty((0, 3), np.uint8)
 # Inks this near in `on_cloth` look alike.
 ALIKE = 0.03
 # And inks this near may be given one dye.

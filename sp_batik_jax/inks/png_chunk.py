@@ -1,4 +1,4 @@
-"""A tile's fields, as they are stored in its PNG. docs/recipes.md gives the layout."""
+"""A tile's fields, as they are stored in its PNG. docs/designing.md gives the layout."""
 
 import struct
 import zlib
@@ -9,7 +9,7 @@ import numpy as np
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import png
-from sp_batik_jax.inks import fields, palettes
+from sp_batik_jax.inks import palettes
 from sp_batik_jax.inks.flat import MAX_FIELDS, Flat
 
 # The capital at the end tells an editor to drop the chunk when it changes the pixels.
@@ -36,7 +36,7 @@ def _decode(stored: bytes) -> Flat:
     flat = Flat(planes.transpose(1, 2, 0).astype(np.int16, order="C"), colours.reshape(count, channels))
     if any(colour[3:] not in ([], [255]) and tuple(colour) != images.CLEAR for colour in flat.palette.tolist()):
         raise ValueError("a translucent ink")
-    if not 1 <= len(fields.inks(flat)[0]) <= palettes.MAX_INKS:
+    if not 1 <= len(flat.inks) <= palettes.MAX_INKS:
         raise ValueError("too many inks")
     return flat
 

@@ -1,4 +1,4 @@
-"""The errors between our step and the twin's, against tolerances. docs/verify.md has the errors measured."""
+"""The errors between our step and the twin's, against tolerances. docs/results.md has the errors measured."""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float, Float32
 
-from sp_batik_jax.errors import UserError, require_range
+from sp_batik_jax.errors import MAX_SEED, UserError, require_range
 
 Design = dict[str, Any]
 Latent = Float32[np.ndarray, "latent"]
 
-MAX_SEED = 2**32 - 1
 MAX_TRUNCATION = 2
 STRENGTH = 0.3
 # Blends of blends double in length, so past this many characters a design is stored as its latent.

@@ -1,5 +1,6 @@
 """Drawing designs as tiles, and writing them to a folder with their recipes and a contact sheet."""
 
+import dataclasses
 import itertools
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,7 +14,7 @@ from tqdm import tqdm
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import require_range
 from sp_batik_jax.images import resampling
-from sp_batik_jax.inks import fields
+from sp_batik_jax.inks import merging
 from sp_batik_jax.inks.flat import Flat
 from sp_batik_jax.patterns import designs, recipes, tiles
 from sp_batik_jax.patterns.designs import Design
@@ -49,7 +50,7 @@ def render(model: Any, points: Iterable[tuple[designs.Latent, int]], count: int)
 def picture(drawn: images.Artwork | Flat, pixels: int, cell: Cell) -> images.Artwork:
     if isinstance(drawn, Flat):
         return drawn.pixels(pixels)
-    return resampling.smooth(drawn, "block", (pixels, pixels), cell)
+    return resampling.smooth(drawn, (pixels, pixels), hexagonal=cell.is_hexagonal)
 
 
 def resize(tile: Tile, pixels: int | None) -> Tile:
@@ -58,7 +59,7 @@ def resize(tile: Tile, pixels: int | None) -> Tile:
         return tile
     require_range("count of pixels", pixels, 2, tiles.MAX_SIDE)
     resized = picture(tile.fields or tile.pixels, pixels, tile.cell)
-    return Tile(resized, tile.recipe.then("resize", pixels=pixels), tile.fields, tile.cell)
+    return dataclasses.replace(tile, pixels=resized, recipe=tile.recipe.then("resize", pixels=pixels))
 
 
 def draw(model: Any, wanted: Sequence[Design], pixels: int | None = None) -> Iterator[Tile]:
@@ -66,9 +67,10 @@ def draw(model: Any, wanted: Sequence[Design], pixels: int | None = None) -> Ite
     for design, each in zip(wanted, drawn, strict=True):
         recipe = recipes.start(model, "draw", design=design)
         if isinstance(each, Flat):
-            yield resize(tiles.from_flat(fields.printable(each), (INK_SIDE, INK_SIDE), recipe, model.cell), pixels)
+            tile = tiles.from_flat(merging.printable(each), (INK_SIDE, INK_SIDE), recipe, model.cell, wraps=True)
         else:
-            yield resize(Tile(each, recipe, None, model.cell), pixels)
+            tile = Tile(each, model.cell, recipe=recipe)
+        yield resize(tile, pixels)
 
 
 def variations(
@@ -102,7 +104,8 @@ def sheet(model: Any, drawn: Sequence[Tile], columns: int | None = None, labels:
         small = [images.resize(tile.pixels, min(side(model), _SHEET_SIDE)) for tile in drawn]
     wanted, marked = [tile.design for tile in drawn], {"labels": True} if labels else {}
     recipe = recipes.start(model, "sheet", designs=wanted, columns=columns, **marked)
-    return Tile(images.sheet(small, columns and min(columns, len(small))), recipe)
+    pixels = images.sheet(small, columns and min(columns, len(small)))
+    return Tile(pixels, Cell.upright(*pixels.shape[:2]), recipe=recipe)
 
 
 def _outdated_sheets(folder: Path, plan: dict[Path, recipes.Recipe]) -> Iterator[Path]:

@@ -73,7 +73,9 @@ def project(
     target = (wanted, None if weights is None else jax.jit(lpips.features)(weights, wanted))
 
     def score(tile: Tile) -> float:
-        return float(_distance(weights, target, _floats(images.resize(tile.pixels, model.size, wrap=True))))
+        return float(
+            _distance(weights, target, _floats(images.resize(tile.pixels, model.size, True, tile.cell.is_hexagonal)))
+        )
 
     tried = explore.draw(model, [designs.seed(number) for number in range(candidates)])
     scores = [score(tile) for tile in tried]

@@ -7,11 +7,11 @@ from typing import Any
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.inks import fields
+from sp_batik_jax.inks import smoothing
 from sp_batik_jax.patterns import animation, colour, explore, recipes, repeat, tiles, vector
+from sp_batik_jax.patterns.pieces import Piece
 from sp_batik_jax.patterns.tiles import FilePath, Tile
 from sp_batik_jax.printing import lengths
-from sp_batik_jax.printing.pieces import Piece
 from sp_batik_jax.printing.settings import Print
 from sp_batik_jax.symmetry.cell import Cell
 
@@ -67,9 +67,9 @@ def _first_tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> 
     if first["do"] == "read":
         path = _find(first["path"], file, source)
         tile = tiles.read(path)
-        if tiles.digest(tile.pixels) != first["pixels"]:  # the first release read transparency as white
+        if images.digest(tile.pixels) != first["pixels"]:  # the first release read transparency as white
             tile = tiles.from_pixels(images.on_ground(tile.pixels, 255))
-        if tiles.digest(tile.pixels) != first["pixels"]:
+        if images.digest(tile.pixels) != first["pixels"]:
             raise UserError(f"{path} is not the image that {file} was made from; give that one with --source.")
     else:
         model = _model(recipe, file, source)
@@ -80,7 +80,7 @@ def _first_tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> 
         else:
             (tile,) = explore.draw(model, [first["design"]])
     cell = Cell.parse(first["cell"]) if "cell" in first else tile.cell
-    return Tile(tile.pixels, dataclasses.replace(recipe, steps=(first,), pixels=""), tile.fields, cell)
+    return dataclasses.replace(tile, cell=cell, recipe=dataclasses.replace(recipe, steps=(first,), pixels=""))
 
 
 def _settings(step: dict[str, Any]) -> dict[str, Any]:
@@ -97,12 +97,12 @@ def _tile(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Tile:
 def _in_its_own_inks(tile: Tile, recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Tile:
     """Another version may find other inks in a picture. A tile that was reduced last shows which were found then."""
     *before, last = recipe.steps
-    if last["do"] != "reduce" or tiles.digest(tile.pixels) == recipe.pixels or not tiles.untouched_recipe(file):
+    if last["do"] != "reduce" or images.digest(tile.pixels) == recipe.pixels or not tiles.untouched_recipe(file):
         return tile
-    if not (stored := fields.painted(images.decode(file))):
+    if not (stored := smoothing.painted(images.decode(file))):
         return tile
     unreduced = _tile(dataclasses.replace(recipe, steps=tuple(before)), file, source)
-    return colour.reduce(unreduced, **_settings(last), inks=fields.inks(stored)[0])
+    return colour.reduce(unreduced, **_settings(last), inks=stored.inks)
 
 
 def _upgraded(old: Print) -> Print:
@@ -158,7 +158,7 @@ def remake(path: FilePath, out: FilePath, source: FilePath | None = None, overwr
         tile = _follow(recipe, path, out, source, overwrite)
     except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise UserError(f"The recipe in {path} is damaged ({error!r:.80}); use an untouched copy.") from error
-    return tiles.digest(tile.pixels) == recipe.pixels if tile else _checksum(out) == before
+    return images.digest(tile.pixels) == recipe.pixels if tile else _checksum(out) == before
 
 
 def _checksum(path: Path) -> bytes:

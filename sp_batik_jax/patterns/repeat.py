@@ -10,18 +10,16 @@ from PIL import Image
 
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import films, recipes, tiles
+from sp_batik_jax.patterns import film_files, recipes, tiles
+from sp_batik_jax.patterns.pieces import Piece
 from sp_batik_jax.patterns.tiles import Tile
-from sp_batik_jax.printing import lengths, marks, raster, screens
-from sp_batik_jax.printing.geometry import Box
-from sp_batik_jax.printing.pieces import Piece
+from sp_batik_jax.printing import films, lengths, raster
 from sp_batik_jax.printing.settings import Print
 
 __all__ = ["Piece", "Print", "extent", "preview", "save", "write"]
 
 MAX_PREVIEW = 4096
 _MAX_ZOOM = 1000
-_MAX_TRAP_PIXELS = 24
 _JPEG_SIDE = 65_500
 _CLASSIC_TIFF_BYTES = 3_000_000_000  # its offsets end at 4 GB, and compression may add a little
 _COLOUR_TIFF: dict[str, object] = {"compression": "deflate", "level": 3, "predictor": "horizontal"}
@@ -29,33 +27,9 @@ _COLOUR_TIFF: dict[str, object] = {"compression": "deflate", "level": 3, "predic
 _FILM_TIFF: dict[str, object] = {"compression": "ccittfax4", "miniswhite": True}
 
 
-def _film(
-    piece: Piece, places: pyvips.Image, ink: int, view: Box, corner: tuple[int, int], scale: float
-) -> pyvips.Image:
-    """A view of one film. `places` is as much of the design as is in it, from `corner`."""
-    require_range("film's number", ink + 1, 1, len(piece.inks))
-    trap = lengths.allowance(piece.settings.trap) * piece.settings.per_cm
-    if trap > _MAX_TRAP_PIXELS:
-        raise UserError(f"The trap would be {trap:.0f} px, over {_MAX_TRAP_PIXELS}; lower it or the dpi.")
-    footprint = screens.trap_disc(trap * scale, np.eye(2)) if trap * scale >= min(trap, 0.5) > 0 else None
-    reach = _MAX_TRAP_PIXELS + 1 if piece.settings.one else 0  # its traps reach round from the other side
-    around = places.embed(reach, reach, places.width + 2 * reach, places.height + 2 * reach, extend="repeat")
-    design = screens.film(around, ink, footprint).crop(reach, reach, places.width, places.height)
-    left, top, right, bottom = view
-    film = design.embed(corner[0] - left, corner[1] - top, right - left, bottom - top, extend="white")
-    for stamp, x, y in marks.stamps(piece, ink, scale):
-        film = film.insert(pyvips.Image.new_from_array(~stamp * np.uint8(255)), x - left, y - top)
-    return film
-
-
-def _film_box(piece: Piece) -> Box:
-    margin = marks.margin(piece)
-    return -margin, -margin, int(piece.plan.width) + margin, int(piece.plan.height) + margin
-
-
 def extent(piece: Piece, film: bool = False) -> tuple[float, ...]:
     """The left, top, right and bottom of the piece or of its films, in the centimetres of `preview`."""
-    box = _film_box(piece) if film else (0, 0, piece.plan.width, piece.plan.height)
+    box = films.box(piece) if film else (0, 0, piece.plan.width, piece.plan.height)
     return tuple(edge / piece.settings.per_cm for edge in box)
 
 
@@ -70,7 +44,7 @@ def preview(
     require_range("preview's side", pixels, 1, MAX_PREVIEW)
     piece = piece if ink is None else piece.for_screens()
     whole = 0, 0, int(piece.plan.width), int(piece.plan.height)
-    left, top, right, bottom = whole if ink is None else _film_box(piece)
+    left, top, right, bottom = whole if ink is None else films.box(piece)
     x, y, *sides = (left, top, right - left, bottom - top) if box is None else np.array(box) * piece.settings.per_cm
     if not (np.abs([x, y, *sides]).max() < 1e9 and min(sides) > 0 and max(sides) >= pixels / _MAX_ZOOM):
         raise UserError("That part of the piece is too small or too far away to show; zoom out.")
@@ -85,7 +59,7 @@ def preview(
         shown = Image.fromarray(images.interruptible(raster.colours(piece, view, scale).numpy))
         return images.tidied(np.asarray(shown.reduce(2)))
     design = raster.overlap(view, (0, 0, round(whole[2] * scale), round(whole[3] * scale))) or view
-    film = _film(piece, raster.places(piece, design, scale), ink, view, design[:2], scale)
+    film = films.film(piece, raster.places(piece, design, scale), ink, view, design[:2], scale)
     grey = images.interruptible(film.thumbnail_image(size[0], height=size[1], size="force").numpy)
     return np.dstack([grey.reshape(size[::-1])] * 3)
 
@@ -99,7 +73,7 @@ def _save(image: pyvips.Image, dpi: int, recipe: recipes.Recipe, path: Path) -> 
     if suffix == ".png":
         cloth.set_type(pyvips.GValue.refstr_type, recipes.PNG_FIELD, recipe.text())
         save = functools.partial(cloth.pngsave_target, compression=3)
-    elif suffix in films.JPEG:
+    elif suffix in film_files.JPEG:
         cloth.set_type(pyvips.GValue.blob_type, recipes.XMP_FIELD, recipe.xmp())
         cloth.set_type(pyvips.GValue.refstr_type, "resolution-unit", "in")
         save = functools.partial(cloth.jpegsave_target, Q=95, subsample_mode="off", background=255)
@@ -122,15 +96,15 @@ def save(
 
     With `ink`, it writes only the film of the `ink`th darkest.
     """
-    path = tiles.require_suffix(path, ".png", ".tif", ".tiff", *(films.JPEG if ink is None else ()))
+    path = tiles.require_suffix(path, ".png", ".tif", ".tiff", *(film_files.JPEG if ink is None else ()))
     files.refuse_existing(path, overwrite)
     for_screens = separations or ink is not None
     piece = piece.for_screens(path.stem) if for_screens else piece
-    if max(piece.plan.width, piece.plan.height) > _JPEG_SIDE and path.suffix.lower() in films.JPEG:
+    if max(piece.plan.width, piece.plan.height) > _JPEG_SIDE and path.suffix.lower() in film_files.JPEG:
         raise UserError(f"A JPEG can't be over {_JPEG_SIDE:,} px a side; write a .tif, or lower the size or the dpi.")
-    film_names = films.paths(path, piece.inks) if separations else []
+    film_names = film_files.paths(path, piece.inks) if separations else []
     named = {path: ink} | {name: index for index, name in enumerate(film_names)}
-    outdated = films.outdated(path, piece.recipe("repeat", ink=ink), separations)
+    outdated = film_files.outdated(path, piece.recipe("repeat", ink=ink), separations)
     with files.replacing(named, overwrite, outdated) as partials:
         # Every film is cut from the same enlargement, so together they cover the cloth with no gap.
         places = raster.places(piece) if for_screens else None
@@ -138,7 +112,7 @@ def save(
             if index is None:
                 image = raster.colours(piece, inked=places)
             else:
-                image = _film(piece, places, index, _film_box(piece), (0, 0), 1.0)
+                image = films.film(piece, places, index, films.box(piece), (0, 0), 1.0)
             _save(image, piece.settings.dpi, piece.recipe("repeat", ink=index), partials[name])
     return list(named)
 

@@ -14,11 +14,11 @@ from PIL import Image, PngImagePlugin
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.images import png
-from sp_batik_jax.inks import fields, palettes
+from sp_batik_jax.inks import palettes
 from sp_batik_jax.patterns import colour, repeat, tiles
+from sp_batik_jax.patterns.pieces import Piece
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.printing import lengths, lettering
-from sp_batik_jax.printing.pieces import Piece
 from sp_batik_jax.printing.settings import Print
 
 MAX_DESIGNS = 500
@@ -67,10 +67,6 @@ def colourways(
     return [Entry(f"{name} · {label}", colour.recolour(flat, each), settings) for label, each in named.items()]
 
 
-def _inks(entry: Entry) -> palettes.Inks:
-    return fields.inks(entry.tile.flat)[0] if entry.tile.flat else np.empty((0, 3), np.uint8)
-
-
 def _card(entry: Entry, left: float, top: float, width: float, height: float) -> Iterator[_Item]:
     asked = entry.settings
     tile_cm = lengths.length(asked.tile_size)
@@ -86,7 +82,7 @@ def _card(entry: Entry, left: float, top: float, width: float, height: float) ->
     turned = f" at {asked.angle:g}°" if asked.angle else ""
     about = f"{lengths.written(asked.tile_size, tile_cm)} {asked.layout} repeat{turned}, shown at {scale}"
     yield _Item(about, left, top + height + 0.62, width, 0.26)
-    for index, ink in enumerate(_inks(entry)):
+    for index, ink in enumerate(entry.tile.inks):
         row, column = divmod(index, int(width // _SWATCH[0]))
         x, y = left + column * _SWATCH[0], top + height + _CAPTION + row * _SWATCH[1]
         patch = np.pad(np.tile(ink, (26, 26, 1)), ((1, 1), (1, 1), (0, 0)), constant_values=150)  # so that white shows
@@ -146,7 +142,7 @@ def pages(entries: Sequence[Entry], paper: str = "A4", title: str = "", columns:
     require_range("count of columns", columns, 1, int((size[0] - 2 * _MARGIN) // _NARROWEST))
     room = size[0] - 2 * _MARGIN + _GAP, size[1] - 2 * _MARGIN - _HEADING + _GAP
     width = room[0] / columns - _GAP
-    caption = _CAPTION + _SWATCH[1] * math.ceil(max(len(_inks(each)) for each in entries) / (width // _SWATCH[0]))
+    caption = _CAPTION + _SWATCH[1] * math.ceil(max(len(each.tile.inks) for each in entries) / (width // _SWATCH[0]))
     rows = max(1, int(room[1] // (0.7 * width + caption + _GAP)))
     height = min(1.2 * width, room[1] / rows - _GAP - caption)
     if height < 1:

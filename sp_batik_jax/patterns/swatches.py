@@ -125,11 +125,11 @@ def _picture(source: images.Source, count: int | None) -> list[str]:
     pixels = images.decode(source)
     tile = tiles.from_pixels(pixels.repeat(2, axis=0).repeat(2, axis=1) if 1 in pixels.shape else pixels, "it")
     if tile.flat:
-        return palettes.hexes(colour.inks_of(tile)[0])
+        return palettes.hexes(tile.inks)
     if pixels.shape[0] * pixels.shape[1] <= _FEW_PIXELS:
         return palettes.hexes(np.unique(pixels[..., :3].reshape(-1, 3), axis=0))
     small = tile if min(pixels.shape[:2]) <= _PICTURE_SIDE else tiles.from_pixels(images.decode(source, _PICTURE_SIDE))
-    return palettes.hexes(colour.inks_of(colour.reduce(small, count, "p1", keep_size=True))[0])
+    return palettes.hexes(colour.reduce(small, count, "p1", keep_size=True).inks)
 
 
 def read(source: tiles.FilePath | bytes, count: int | None = None) -> str:

@@ -1,118 +1,35 @@
-"""Vector files: an SVG of patterns, or by way of `pdf` a PDF."""
+"""Writing a piece as an SVG or a PDF."""
 
-import itertools
-from collections.abc import Iterable, Iterator
 from typing import Any
-from xml.etree import ElementTree
-
-import numpy as np
 
 from sp_batik_jax import files
-from sp_batik_jax.inks import palettes, tracing
 from sp_batik_jax.patterns import tiles
+from sp_batik_jax.patterns.pieces import Piece
 from sp_batik_jax.patterns.tiles import Tile
-from sp_batik_jax.printing import outlines
-from sp_batik_jax.printing.pieces import Piece
+from sp_batik_jax.printing import svg as svgs
 from sp_batik_jax.printing.settings import TILE_SIZE, Print
 
 
-def _path_data(curves: tracing.Curves) -> str:
-    start, *rest = curves.controls.swapaxes(0, 1)
-    moves = np.hstack([start, *(each - start for each in rest)]) / 10 + 0.0
-    curved = (
-        (f"zM{x:g} {y:g}c" if new else " ") + "{:g} {:g} {:g} {:g} {:g} {:g}".format(*curve)
-        for new, (x, y, *curve) in zip(curves.starts, map(np.ndarray.tolist, moves), strict=True)
-    )
-    return f"{''.join(curved)}z"[1:].replace(" -", "-")
-
-
-def _numbers(values: Iterable[float]) -> str:
-    return " ".join(f"{round(value, 7) + 0.0:.12g}" for value in values)
-
-
-def _pattern(name: str, unit: outlines.Shapes, fills: list[str]) -> ElementTree.Element:
-    width, height = unit.unit
-    pattern = ElementTree.Element(
-        "pattern", id=name, patternUnits="userSpaceOnUse", width=str(width), height=str(height)
-    )
-    if unit.under is not None:
-        cover = {"x": -unit.margin, "y": -unit.margin, "width": width + 2 * unit.margin}
-        cover |= {"height": height + 2 * unit.margin}
-        ElementTree.SubElement(pattern, "rect", {key: str(cover[key]) for key in cover}, fill=fills[unit.under])
-    for ink, layer in unit.layers.items():
-        for curves in layer:
-            ElementTree.SubElement(pattern, "path", fill=fills[ink], d=_path_data(curves))
-    return pattern
-
-
-def _patterns(
-    piece: Piece, units: dict[str, outlines.Shapes], scale: float, page: dict[str, str]
-) -> Iterator[ElementTree.Element]:
-    """Each tile's pattern, and then the parts that they fill."""
-    definitions, names, parts = ElementTree.Element("defs"), {}, piece.exact_plan.parts
-    for role, unit in units.items():  # each name is unique, should several files be pasted into one page
-        layout = piece.settings.layout if role == "tile" else role
-        names[role] = f"repeat-{tiles.digest(piece.tiles[role].pixels)[:8]}-{layout}"
-        definitions.append(_pattern(names[role], unit, palettes.hexes(piece.inks)))
-    yield definitions
-    for part in parts:
-        steps, origin = (scale * each for each in units[part.role].placing(part))
-        fill = f"url(#{names[part.role]})"
-        if len(parts) == 1 and np.allclose(steps, np.eye(2), atol=1e-7) and not origin.any():
-            yield ElementTree.Element("rect", page, fill=fill)
-            continue
-        points = (scale * part.outline - origin) @ np.linalg.inv(steps).T
-        placed = {"transform": f"matrix({_numbers((*steps.T.ravel(), *origin))})", "points": _numbers(points.ravel())}
-        # Smoothed edges would leave a hairline between parts.
-        yield ElementTree.Element("polygon", placed | {"shape-rendering": "crispEdges"}, fill=fill)
-
-
-def _paths(
-    piece: Piece, units: dict[str, outlines.Shapes], scale: float, page: dict[str, str]
-) -> Iterator[ElementTree.Element]:
-    """One repeat as plain paths that end at its edges, since cutters and many importers know no patterns or clips."""
-    (part,), unit, fills = piece.exact_plan.parts, units["tile"], palettes.hexes(piece.inks)
-    steps, origin = (scale * each for each in unit.placing(part))
-    size = np.ceil(10 * scale * part.outline.max(axis=0) - 1e-6)  # in tenths, like the curves
-    if unit.under is not None:
-        yield ElementTree.Element("rect", page, fill=fills[unit.under])
-    for ink, layer in unit.layers.items():
-        for corner, curves in itertools.product(unit.repeats(part), layer):
-            placed = (curves.controls + 10 * np.array(corner)) @ steps.T + 10 * origin
-            if len((inside := tracing.within(curves._replace(controls=placed.round(4)), size)).starts):
-                yield ElementTree.Element("path", fill=fills[ink], d=_path_data(inside))
-
-
 def _svg(piece: Piece) -> str:
-    plan, units = piece.exact_plan, outlines.of(piece)
-    # The page is measured in the main tile's samples, so that a plain pattern needs no transform.
-    scale = units["tile"].tile[0] / float(np.linalg.norm(plan.parts[0].matrix[:, 0]))
-    page = {"width": f"{plan.width * scale:.3f}", "height": f"{plan.height * scale:.3f}"}
-    width, height = (f"{side / piece.settings.per_cm:g}cm" for side in (plan.width, plan.height))
-    root = ElementTree.Element("svg", xmlns="http://www.w3.org/2000/svg", width=width, height=height)
-    root.set("viewBox", "0 0 {width} {height}".format(**page))
-    ElementTree.SubElement(root, "metadata").text = piece.recipe("vector").text()
-    if piece.ground is not None:
-        ElementTree.SubElement(root, "rect", page, fill=palettes.hexes(piece.ground[None])[0])
-    root.extend((_paths if piece.settings.one else _patterns)(piece, units, scale, page))
-    ElementTree.indent(root)
-    return ElementTree.tostring(root, encoding="unicode") + "\n"
+    flat = piece.flattened()
+    return svgs.encode(flat, flat.recipe("vector").text())
 
 
 def save(piece: Piece, path: tiles.FilePath, overwrite: bool = False) -> None:
     """Writes the piece as an SVG or a PDF."""
     path = tiles.require_suffix(path, ".svg", ".pdf")
     if path.suffix.lower() == ".svg":
-        files.write_new({path: _svg(piece.flattened()).encode()}, overwrite)
+        files.write_new({path: _svg(piece).encode()}, overwrite)
     else:
         from sp_batik_jax.printing import pdf  # which is slow to import
 
-        files.write_new({path: pdf.encode(piece.for_screens(path.stem))}, overwrite)
+        printed = piece.for_screens(path.stem)
+        files.write_new({path: pdf.encode(printed, printed.recipe("vector").xmp())}, overwrite)
 
 
 def svg(tile: Tile, layout: str = "block", tile_size: str = TILE_SIZE, size: str = "", **settings: Any) -> str:
     """A page of `size`, by default four tiles each way, filled with the pattern. `settings` are more of `Print`'s."""
-    return _svg(Piece(tile, Print(size, layout, tile_size=tile_size, **settings)).flattened())
+    return _svg(Piece(tile, Print(size, layout, tile_size=tile_size, **settings)))
 
 
 def write(

@@ -5,11 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
-from PIL import Image
 from scipy import fft, ndimage
 
 from sp_batik_jax import images, symmetry
-from sp_batik_jax.images import Picture
+from sp_batik_jax.images import Picture, resampling
 from sp_batik_jax.prepare.similarity import Vector
 from sp_batik_jax.symmetry import Operation
 
@@ -173,14 +172,8 @@ def recentred(cell: Picture, offset: Vector, size: int) -> Picture:
     shift = offset * extent
     whole = np.rint(shift).astype(int)
     rest = np.where(np.abs(shift - whole) < 0.03, 0, shift - whole)  # a whole shift copies pixels exactly
-    margin = int(extent.max() // size + 4)
-    rows, columns = (np.arange(-margin, extent[axis] + margin) + whole[axis] for axis in (1, 0))
-    padded = cell.take(rows, axis=0, mode="wrap").take(columns, axis=1, mode="wrap")
-    left, top = margin + rest
-    kernel = Image.Resampling.BILINEAR if extent.min() > 2 * size else Image.Resampling.BICUBIC
-    return np.array(
-        Image.fromarray(padded).resize((size, size), kernel, (left, top, left + extent[0], top + extent[1]))
-    )
+    kernel = resampling.TRIANGLE if extent.min() > 2 * size else resampling.CUBIC
+    return images.resize(np.roll(cell, -whole, axis=(1, 0)), size, wrap=True, kernel=kernel, shift=tuple(rest))
 
 
 @functools.cache

@@ -6,13 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyvips
 from jaxtyping import Float, Int
-from PIL import Image
 from scipy import ndimage
 
 from sp_batik_jax import images
-from sp_batik_jax.images import Picture
+from sp_batik_jax.images import Picture, resampling
 from sp_batik_jax.prepare import lattice, similarity
 from sp_batik_jax.prepare.lattice import Basis
 from sp_batik_jax.prepare.similarity import Points
@@ -63,11 +61,7 @@ def shape_for(basis: Basis, size: int) -> tuple[int, int]:
 
 
 def _at(image: Picture, grid: Grid) -> Picture:
-    where = np.clip(grid - 0.5, 0, np.subtract(image.shape[1::-1], 1)).astype(np.float32)
-    view = pyvips.Image.new_from_array(image).mapim(
-        pyvips.Image.new_from_array(where), interpolate=pyvips.Interpolate.new("bicubic"), extend="copy"
-    )
-    return images.interruptible(view.numpy)
+    return images.warp(image, np.clip(grid - 0.5, 0, np.subtract(image.shape[1::-1], 1)))
 
 
 def sample(image: Picture, grid: Grid) -> Picture:
@@ -77,10 +71,12 @@ def sample(image: Picture, grid: Grid) -> Picture:
     rim = np.concatenate([grid[0], grid[-1], grid[:, 0], grid[:, -1]])
     low = np.clip(rim.min(axis=0) - 4 * step - 4, 0, extent - 1).astype(int)
     high = np.clip(rim.max(axis=0) + 4 * step + 4, low + 1, extent).astype(int)
-    part = Image.fromarray(image[low[1] : high[1], low[0] : high[0]])
+    part = image[low[1] : high[1], low[0] : high[0]]
     if step > 1.2:
-        part = part.resize((math.ceil(part.width / step), math.ceil(part.height / step)), Image.Resampling.BICUBIC)
-    return _at(np.asarray(part), (grid - low) * (part.size / (high - low)))
+        part = images.resize(
+            part, (math.ceil(part.shape[0] / step), math.ceil(part.shape[1] / step)), kernel=resampling.CUBIC
+        )
+    return _at(part, (grid - low) * (part.shape[1::-1] / (high - low)))
 
 
 def _in_sight(image: Picture, grid: Grid) -> np.ndarray:
@@ -168,10 +164,8 @@ def rebased(cut: Cut, steps: Int[np.ndarray, "2 2"], size: int) -> Cut:
         pixels = cut.pixels if steps[0, 0] else cut.pixels.swapaxes(0, 1)
         return Cut(np.ascontiguousarray(pixels[::down, ::across]), corners, cut.match)
     height, width = shape = shape_for(sides(corners), size)
-    # Shrunk first to what the finer of the new sides needs, and padded so that the sampling wraps round.
+    # Shrunk first to what the finer of the new sides needs.
     needed = np.max([width, height] / np.maximum(np.abs(steps).T, 1e-3), axis=1, where=steps.T != 0, initial=8)
     extent = np.minimum(1.5 * needed, cut.pixels.shape[1::-1]).astype(int)
-    padded = np.pad(
-        images.resize(cut.pixels, (int(extent[1]), int(extent[0])), wrap=True), [(4, 4)] * 2 + [(0, 0)], "wrap"
-    )
-    return Cut(_at(padded, (spots(shape) @ steps + 0.5) % 1 * extent + 4), corners, cut.match)
+    small = images.resize(cut.pixels, (int(extent[1]), int(extent[0])), wrap=True)
+    return Cut(images.warp(small, (spots(shape) @ steps + 0.5) % 1 * extent - 0.5, wrap=True), corners, cut.match)

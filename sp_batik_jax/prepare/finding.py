@@ -7,7 +7,7 @@ import numpy as np
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.images import Picture
-from sp_batik_jax.prepare import cell_choice, centring, cloth, cutting, framing, lattice, similarity
+from sp_batik_jax.prepare import cell_choice, centring, cloth_photos, cutting, framing, lattice, similarity
 from sp_batik_jax.prepare.cutting import UNIT_CORNERS, Corners, Cut
 from sp_batik_jax.prepare.lattice import Basis
 from sp_batik_jax.symmetry import detection
@@ -65,18 +65,18 @@ def _design(image: Picture, basis: Basis, size: int) -> Found:
     return Found("repeat", cut, basis)
 
 
-def _repeats(image: Picture, reading: cloth.Cloth) -> float:
+def _repeats(image: Picture, reading: cloth_photos.Cloth) -> float:
     return image.shape[0] * image.shape[1] / lattice.area(reading.basis)
 
 
-def _cloth(image: Picture, reading: cloth.Cloth, size: int, keep: bool = False) -> Found:
+def _cloth(image: Picture, reading: cloth_photos.Cloth, size: int, keep: bool = False) -> Found:
     if reading.tracked is None:
         raise LeftOutError(_NOT_IN_VIEW)
     if keep:
-        return Found("cloth", cloth.cut(image, reading, size), reading.basis)
+        return Found("cloth", cloth_photos.cut(image, reading, size), reading.basis)
     if reading.bend > _MOST_BEND:
         raise LeftOutError("Its repeats are too bent or too irregular to straighten. Lay the cloth flat.")
-    cut = cloth.cut(image, reading, size)
+    cut = cloth_photos.cut(image, reading, size)
     best = cell_choice.choices(cut.pixels, reading.basis)[0]
     if best.form != "bands":  # lines of text and planks match along their length without repeating
         free = max(0.0, reading.stripes - _USUAL_STRIPES) / (1 - _USUAL_STRIPES)
@@ -123,13 +123,13 @@ def _tile_or_cloth(image: Picture, size: int) -> Found:
         dark = framing.has_dark_corners(image)
         # A designer may vary a motif within a tile. So, in an evenly lit one, most repeats must be true copies.
         match, bend, count = (CLOTH_MATCH, _MOST_BEND, 2 * _MANY_REPEATS) if dark else (0.98, 0.02, _MANY_REPEATS - 0.5)
-        reading = next(cloth.readings(image), None) if dark or not framing.is_symmetric(image) else None
+        reading = next(cloth_photos.readings(image), None) if dark or not framing.is_symmetric(image) else None
         if reading and reading.match >= match and reading.bend <= bend and _repeats(image, reading) >= count:
             return _cloth(image, reading, size)
     return _tile(image, size)
 
 
-def _upright_period(image: Picture, reading: cloth.Cloth) -> similarity.Vector | None:
+def _upright_period(image: Picture, reading: cloth_photos.Cloth) -> similarity.Vector | None:
     """A crop of little more than one repeat has no neighbour to match, but its mirrors can still frame it."""
     cell = cell_choice.plain_cells(reading.basis)[0] @ reading.basis
     upright = np.abs(cell).trace() > 0.95 * np.abs(cell).sum()
@@ -138,8 +138,8 @@ def _upright_period(image: Picture, reading: cloth.Cloth) -> similarity.Vector |
 
 def _photo(image: Picture, size: int, keep: bool) -> Found:
     taken: list[Found] = []
-    refused: list[tuple[cloth.Cloth, str]] = []
-    for reading in cloth.readings(image):
+    refused: list[tuple[cloth_photos.Cloth, str]] = []
+    for reading in cloth_photos.readings(image):
         try:
             taken.append(_cloth(image, reading, size))
         except LeftOutError as error:
@@ -158,11 +158,11 @@ def _photo(image: Picture, size: int, keep: bool) -> Found:
         several = any(lattice.area(sides) > _MANY_REPEATS * lattice.area(each.basis) for each in repeating)
         if not several and not framing.has_many_copies(cut.pixels, _MANY_REPEATS**2):
             if period is not None and np.allclose(lattice.lengths(sides), period, rtol=0.1):  # then it can be lapped
-                cut = cut._replace(pixels=cloth.between_corners(image, cut.corners, size)[0].pixels)
+                cut = cut._replace(pixels=cloth_photos.between_corners(image, cut.corners, size)[0].pixels)
             return Found("tile photo", cut, sides)
     if not keep:
         raise LeftOutError(
-            reason if best is None or best.tracked is None or best.match > cloth.HOPELESS else _NO_PATTERN
+            reason if best is None or best.tracked is None or best.match > cloth_photos.HOPELESS else _NO_PATTERN
         )
     return _whole(image) if best is None or best.tracked is None else _cloth(image, best, size, keep)
 
@@ -194,7 +194,7 @@ def _find(image: Picture, size: int, keep: bool) -> Found:
 def find(image: Picture, size: int, cell: Cell | None, corners: Corners | None, keep: bool) -> Found:
     """The repeat that the user marked, that the file declares, or that shows. With `keep` there is always one."""
     if corners is not None:
-        return Found("corners", *cloth.between_corners(image, corners, size))
+        return Found("corners", *cloth_photos.between_corners(image, corners, size))
     if cell is not None or detection.is_threefold(image):
         return _whole(image, cell or HEXAGONAL)
     try:

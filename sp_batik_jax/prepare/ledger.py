@@ -1,7 +1,6 @@
 """Bringing a folder of patches up to date, by a record of which files `prepare` wrote there and from what source."""
 
 import hashlib
-import itertools
 import json
 import math
 import os
@@ -91,8 +90,8 @@ class Ledger:
 
     def free_name(self, staged: Path, replacing: bool) -> str:
         """The staged file's name, numbered if that is taken."""
-        numbered = (f"{staged.stem}-{number}{staged.suffix}" for number in itertools.count(2))
-        return next(name for name in itertools.chain([staged.name], numbered) if self._is_free(name, staged, replacing))
+        names = (stem + staged.suffix for stem in files.numbered(staged.stem))
+        return next(name for name in names if self._is_free(name, staged, replacing))
 
     def publish(self, staged: Mapping[str, tuple[Path, str]], replacing: bool) -> list[Path]:
         """Moves in files, each with its source. With `replacing`, the run's other files go aside; returns those.

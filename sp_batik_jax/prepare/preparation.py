@@ -3,7 +3,6 @@
 import base64
 import collections
 import dataclasses
-import itertools
 import math
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -14,10 +13,10 @@ import jinja2
 import numpy as np
 
 from sp_batik_jax import files, images, symmetry
-from sp_batik_jax.data import inspection, listing
+from sp_batik_jax.data import listing
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.prepare import cell_choice, choices, cutting, duplicates, lattice, ledger, patches
+from sp_batik_jax.prepare import advice, cell_choice, choices, cutting, duplicates, lattice, ledger, patches
 from sp_batik_jax.prepare.choices import Choice
 from sp_batik_jax.symmetry import cell as cells
 
@@ -30,7 +29,7 @@ _LONGEST_STEM = 200  # bytes; file systems allow 255 for a whole name
 
 @dataclasses.dataclass
 class Record:
-    """What became of one image. docs/prepare.md describes the fields."""
+    """What became of one image. docs/data.md describes the fields."""
 
     name: str = ""
     source: str = ""
@@ -98,7 +97,7 @@ def _patch(file: Path | bytes, size: int, group: str | None, choice: Choice) -> 
     record.repeat, record.corners = patch.basis.round(3).tolist(), patch.corners.round(2).tolist()
     record.slope = round(cell_choice.slope(patch.cell.matrix[:, 0]), 1) if patch.form == "bands" else None
     record.notes = list(_notes(patch, size))
-    signature = duplicates.signature(inspection.thumbnail(patch.pixels))
+    signature = duplicates.signature(advice.thumbnail(patch.pixels))
     phases = (images.encode_png(phase, {cells.KEY: patch.cell.text()}) for phase in _phases(patch, signature))
     return _Made(record, thumbnail, tuple(phases), signature)
 
@@ -112,8 +111,7 @@ def _stems(names: Sequence[str]) -> Iterator[str]:
         if counts[stem.casefold()] > 1:
             stem = name.replace("/", "-").replace(".", "-").replace(":", "-").lstrip("-") + "-"
         stem = stem.encode()[:_LONGEST_STEM].decode(errors="ignore")
-        options = itertools.chain([stem], (f"{stem}{number}-" for number in itertools.count(2)))
-        stem = next(option for option in options if option.casefold() not in taken)
+        stem = next(option for option in files.numbered(stem, "{}{}-") if option.casefold() not in taken)
         taken.add(stem.casefold())
         yield stem
 

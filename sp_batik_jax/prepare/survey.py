@@ -10,11 +10,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from sp_batik_jax import files, images, symmetry
-from sp_batik_jax.data import inspection, listing
+from sp_batik_jax.data import listing
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import Picture, png
-from sp_batik_jax.prepare import cell_choice, duplicates, patches
+from sp_batik_jax.prepare import advice, cell_choice, duplicates, patches
 from sp_batik_jax.symmetry import detection, seams, typical
 from sp_batik_jax.symmetry.cell import Cell
 
@@ -41,12 +41,12 @@ class _Measured(NamedTuple):
 
 def _measure(image: Picture, cell: Cell | None) -> _Measured:
     square = images.is_square(image)
-    small = inspection.thumbnail(image, cell is not None and cell.is_hexagonal)
+    small = advice.thumbnail(image, cell is not None and cell.is_hexagonal)
     errors = detection.errors(small)
     if not square:  # no quarter turn or diagonal flip maps an oblong onto itself
         errors[_TURNS_AXES] = 1
     seam = float(seams.seam(image))
-    seamed = seam >= seams.LIMIT and seams.is_flawed(image)
+    seamed = seam >= seams.LIMIT and min(image.shape[:2]) > 2 and bool(seams.along(image))
     return _Measured(len(image), image.shape[1], square, seam, seamed, cell, errors, duplicates.signature(small))
 
 
@@ -61,9 +61,9 @@ def _cut(_: int, file: Path | bytes) -> _Measured | None:
 def _usual(tiles: Sequence[_Measured]) -> dict[str, Any]:
     """The group that most of the tiles have, and the cell that a run would learn from those."""
     errors = np.stack([tile.errors for tile in tiles])
-    group, share = inspection.usual_group(errors)
+    group, share = advice.usual_group(errors)
     members = symmetry.GROUPS[group]
-    having = list(itertools.compress(tiles, detection.worst(errors, members) <= inspection.ROUGHLY))
+    having = list(itertools.compress(tiles, detection.worst(errors, members) <= advice.ROUGHLY))
     cell = typical.of(np.stack([tile.signature for tile in having]), [tile.cell for tile in having], members)[0].cell
     return {
         "group": group,
@@ -81,7 +81,7 @@ def _repeats(found: Sequence[Entry]) -> dict[str, Any] | None:
 
 
 def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
-    """The JSON that docs/inspect.md describes."""
+    """The JSON that docs/data.md describes."""
     read: list[tuple[str, _Measured]] = []
     broken, copies = [], collections.defaultdict(list)
     seen = duplicates.Seen(len(found), any_phase=False)
@@ -99,9 +99,7 @@ def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
     errors = np.stack([measured.errors for _, measured in read])
     shared = detection.common(errors)
     group, usual = detection.name(shared), _usual([measured for _, measured in read])
-    expected = (
-        (shared, detection.HAS) if usual["group"] == group else (symmetry.GROUPS[usual["group"]], inspection.ROUGHLY)
-    )
+    expected = (shared, detection.HAS) if usual["group"] == group else (symmetry.GROUPS[usual["group"]], advice.ROUGHLY)
     excess = detection.worst(errors, expected[0]) - expected[1]
     oblong = [name for name, measured in read if not measured.square]
     seamed = [name for name, measured in read if measured.seamed]
@@ -111,10 +109,10 @@ def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
     repeats = _repeats(found) if not tiles or (usual["group"] == "p1" and not made) else None
     if repeats and (not tiles or repeats["group"] != "p1"):
         count = len(read) * repeats["share"] * repeats["found"] / repeats["tried"]
-        advice = inspection.advice(source, repeats["group"], round(2 * count), ready=False)  # most give two patches
+        commands = advice.commands(source, repeats["group"], round(2 * count), ready=False)  # most give two patches
     else:
         wanted = usual["group"] if tiles else None
-        advice = inspection.advice(source, wanted, round(usual["share"] * len(read)), wanted == group)
+        commands = advice.commands(source, wanted, round(usual["share"] * len(read)), wanted == group)
     return {
         "version": FORMAT_VERSION,
         "source": source,
@@ -136,8 +134,8 @@ def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
         "seamed": seamed,
         "not_square": oblong,
         "broken": broken,
-        "prepare_command": advice.prepare,
-        "train_command": advice.train,
+        "prepare_command": commands.prepare,
+        "train_command": commands.train,
         "images": [
             {
                 "name": name,

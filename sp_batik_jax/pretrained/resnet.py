@@ -9,6 +9,7 @@ from sp_batik_jax.pretrained.weights import Weights
 
 SOURCE = weights.Source("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf", "conv1.weight", 0xEAEF2B87)
 CHANNELS = (64, 128, 256, 512)
+LIGHT_CHANNELS = CHANNELS[:3]
 
 
 def load(folder: str = "") -> Weights:

@@ -15,10 +15,10 @@ from jaxtyping import Bool, Float
 
 from sp_batik_jax import symmetry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.inks import fields, flat, palettes
-from sp_batik_jax.inks.flat import Cells, Flat, Labels
-from sp_batik_jax.printing import screens
-from sp_batik_jax.symmetry import detection
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.inks.flat import Cells, Flat, Labels, colour_table
+from sp_batik_jax.printing import discs
+from sp_batik_jax.symmetry import detection, units
 
 Mask = Bool[np.ndarray, "_ _"]
 Plane = Float[np.ndarray, "_ _"]
@@ -62,7 +62,7 @@ class _Grid:
 
     def near(self, mask: Mask, distance: float) -> Mask:
         """A disc is a stack of runs, and each run is one sample longer than another, which is quicker than libvips."""
-        disc = screens.disc(distance, self.steps)
+        disc = discs.disc(distance, self.steps)
         starts, lengths = np.arange(len(disc)) * self.shape[1] + disc.argmax(axis=1), disc.sum(axis=1)
         run = np.pad(
             mask.ravel(), len(disc) // 2 * self.shape[1] + disc.shape[1] // 2
@@ -94,7 +94,7 @@ class _Grid:
 
     def peaks(self, plane: Plane, distance: float) -> Plane:
         """The largest value within about that distance."""
-        return scipy.ndimage.maximum_filter(plane, screens.disc(distance, self.steps).shape)
+        return scipy.ndimage.maximum_filter(plane, discs.disc(distance, self.steps).shape)
 
     def drawing(self, parts: Mask, ink: Mask) -> Mask:
         """The connected parts of an ink that are long, and those that are whole dots of nearly the limit."""
@@ -195,7 +195,7 @@ def cleaned(tile: Flat, cells: Cells, sides: Float[np.ndarray, "2 2"], smallest:
 
     The columns of `sides` are the tile's sides on the page. Lengths are in centimetres.
     """
-    inks, places = fields.inks(tile)
+    inks, places = tile.inks, tile.places()
     too_fine = UserError(
         f"Too much of the tile is finer than {10 * smallest:g} mm to thicken; lower --smallest, or print it larger."
     )
@@ -203,13 +203,13 @@ def cleaned(tile: Flat, cells: Cells, sides: Float[np.ndarray, "2 2"], smallest:
         raise too_fine
     wanted = np.linalg.norm(sides, axis=0) * np.clip(smallest / _SPACING, *_SAMPLES) / smallest
     wanted *= min(1, _LARGEST_SIDE / math.sqrt(wanted.prod()))
-    hexagonal = cells == flat.BLOCK and detection.is_threefold(tile.fields)
+    hexagonal = cells == units.BLOCK and tile.is_threefold
     width, height = (2 * max(1, round(side / 2)) for side in (wanted[[0, 0]] if hexagonal else wanted))
     steps, before = sides / (width, height) / smallest, places[tile.strongest((height, width), cells)]
-    top, left = (side // 2 + 1 for side in screens.disc(_MARGIN, steps).shape)
+    top, left = (side // 2 + 1 for side in discs.disc(_MARGIN, steps).shape)
     shape = scipy.fft.next_fast_len(height + 2 * top, True), scipy.fft.next_fast_len(width + 2 * left, True)
     grid, inside = _Grid(steps, shape), np.s_[top : top + height, left : left + width]
-    around = flat.piece(before, cells, range(-top, shape[0] - top), range(-left, shape[1] - left))
+    around = units.piece(before, cells, range(-top, shape[0] - top), range(-left, shape[1] - left))
     tones = np.append(palettes.on_cloth(inks)[:, 0], 1)[: before.max() + 1]  # bare cloth counts as white
     cleared, lines = _without_specks(grid, _without_fringes(grid, around, tones) if len(tones) > 2 else around)
     labels = _thickened(grid, cleared, lines)
@@ -228,6 +228,6 @@ def cleaned(tile: Flat, cells: Cells, sides: Float[np.ndarray, "2 2"], smallest:
     levels = np.empty((height, width, len(used)), np.int16)
     for index, ink in enumerate(used):
         levels[..., index] = sum((each == ink) * np.int16(256) for each in quarters)
-    if cells == flat.BLOCK:  # rounding may differ in two places that the symmetry joins
+    if cells == units.BLOCK:  # rounding may differ in two places that the symmetry joins
         levels = symmetry.average(levels, detection.exact(before[..., None])).astype(np.int16)
-    return Flat(levels, fields.colour_table(inks, tile.palette.shape[1])[used]), changes
+    return Flat(levels, colour_table(inks, tile.palette.shape[1])[used]), changes

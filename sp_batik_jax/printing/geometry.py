@@ -13,9 +13,9 @@ import numpy as np
 from jaxtyping import Float
 
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import layouts
 from sp_batik_jax.printing import lengths
 from sp_batik_jax.printing.settings import Print
+from sp_batik_jax.symmetry import units
 from sp_batik_jax.symmetry.cell import Cell
 
 Matrix = Float[np.ndarray, "2 2"]
@@ -144,7 +144,7 @@ def _whole(length: float | int, exact: bool, multiple: int = 1) -> float | int:
 
 def _lattice(wanted: Matrix, settings: Print, exact: bool) -> tuple[Matrix, Matrix]:
     """A tile's two sides, and the period that they give."""
-    counts, matrix = np.array(layouts.counts(settings.layout)), wanted
+    counts, matrix = np.array(units.counts(settings.layout)), wanted
     if settings.one:
         span, sides = nearest_rectangle(wanted * counts)
         matrix = sides[:, None] * np.linalg.inv(span) / counts
@@ -184,8 +184,8 @@ def _band(role: str, span: Matrix, sides: Point, start: float | int, outline: Ou
     """A part of the top border, in which each rectangular period of the tile has these sides."""
     matrix, layout = sides[:, None] * np.linalg.inv(span), "block"
     if np.array_equal(span, np.eye(2)):
-        layout = "mirror" if role == "corner" else layouts.BORDER
-    return Part(role, layout, matrix, np.array([start, 0.0]), np.diag(sides * layouts.counts(layout)), outline)
+        layout = "mirror" if role == "corner" else units.BORDER
+    return Part(role, layout, matrix, np.array([start, 0.0]), np.diag(sides * units.counts(layout)), outline)
 
 
 def _side(
@@ -243,7 +243,7 @@ def plan(settings: Print, cells: Mapping[str, Cell], exact: bool = False) -> Pla
         raise UserError("There is no border for --corner or --border-width to belong to; give its tile with --border.")
     if bordered and settings.one:
         raise UserError("One repeat can't have a border; give a --size in place of --one.")
-    if settings.layout not in layouts.suited(cells["tile"]):
+    if settings.layout not in units.suited(cells["tile"]):
         raise UserError(
             "This tile's cell slants, so mirroring it would skew its shapes; use block, half-drop or brick."
         )

@@ -13,10 +13,10 @@ from scipy import ndimage
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.inks import tracing
 from sp_batik_jax.inks.flat import Planes
-from sp_batik_jax.patterns import colour, layouts
-from sp_batik_jax.printing import lengths, screens
+from sp_batik_jax.printing import discs, lengths
+from sp_batik_jax.printing.cloth import Cloth
 from sp_batik_jax.printing.geometry import Matrix, Part, Point
-from sp_batik_jax.printing.pieces import Piece
+from sp_batik_jax.symmetry import units
 
 # Fields are sampled up to this many times between their control points, on a grid within these sides.
 _ENLARGEMENT = 12
@@ -69,22 +69,22 @@ def _strongest(values: Planes, chosen: Bool[np.ndarray, "_"]) -> Float[np.ndarra
     return functools.reduce(np.maximum, itertools.compress(values, chosen), np.full_like(values[0], -(2**23)))
 
 
-def _traced(piece: Piece, part: Part) -> Shapes:
-    tile, cells, bare = piece.tiles[part.role], layouts.cells(part.layout), len(piece.inks)
-    flat = colour.flat_of(tile)
-    places, trap = piece.places(flat), lengths.allowance(piece.settings.trap) * piece.settings.per_cm
-    longest = max(flat.fields.shape[:2])
+def _traced(cloth: Cloth, part: Part) -> Shapes:
+    tile, cells, bare = cloth.tiles[part.role], units.cells(part.layout), len(cloth.inks)
+    flat = tile.require_flat()
+    places, trap = flat.places(cloth.inks), lengths.allowance(cloth.settings.trap) * cloth.settings.per_cm
+    longest = max(flat.shape)
     side = min(_ENLARGEMENT * longest, float(np.clip(longest, *_TRACED_SIDES)))
     if trap:
         length = float(np.linalg.norm(part.matrix, axis=0).max())
-        side = min(length / min(trap / _SAMPLES_IN_TRAP, _SPACING * piece.settings.per_cm), _TRACED_SIDES[1])
-    rows, columns = (2 * max(1, round(each * side / longest / 2)) for each in flat.fields.shape[:2])
+        side = min(length / min(trap / _SAMPLES_IN_TRAP, _SPACING * cloth.settings.per_cm), _TRACED_SIDES[1])
+    rows, columns = (2 * max(1, round(each * side / longest / 2)) for each in flat.shape)
     height, width = rows * len(cells), columns * len(cells[0])
     labels = places[flat.strongest((rows, columns), cells)]
     areas = np.bincount(labels.ravel(), minlength=bare + 1)
     # Each ink runs a little way under those drawn after it, so that nothing can show between them.
     if trap:
-        order, footprint = list(range(bare))[::-1], screens.trap_disc(trap, part.matrix / (columns, rows))
+        order, footprint = list(range(bare))[::-1], discs.trap_disc(trap, part.matrix / (columns, rows))
     else:
         order, footprint = np.argsort(-areas[:-1], kind="stable").tolist(), np.ones((2 * _UNDERLAP + 1,) * 2, bool)
     order = [ink for ink in order if areas[ink]]
@@ -109,7 +109,7 @@ def _traced(piece: Piece, part: Part) -> Shapes:
     return Shapes((columns, rows), (width, height), margin, shift, None if first == bare else first, layers)
 
 
-def of(piece: Piece) -> dict[str, Shapes]:
+def of(cloth: Cloth) -> dict[str, Shapes]:
     """The shapes of each role's tile."""
-    parts = {part.role: part for part in reversed(piece.exact_plan.parts)}
-    return {role: _traced(piece, parts[role]) for role in piece.tiles}
+    parts = {part.role: part for part in reversed(cloth.exact_plan.parts)}
+    return {role: _traced(cloth, parts[role]) for role in cloth.tiles}

@@ -12,9 +12,8 @@ from reportlab.pdfgen.canvas import FILL_NON_ZERO, Canvas
 
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.inks import palettes, tracing
-from sp_batik_jax.patterns import recipes
 from sp_batik_jax.printing import geometry, lengths, lettering, outlines
-from sp_batik_jax.printing.pieces import Piece
+from sp_batik_jax.printing.cloth import Cloth
 
 POINTS_PER_INCH = 72
 FONT = ttfonts.TTFont("DejaVuSans", lettering.FONT)
@@ -24,16 +23,16 @@ _OVERLAP = 0.005  # centimetres of each part over the next, so that no hairline 
 _LETTERED = 96  # pixels to the em
 
 
-def canvas(size: tuple[float, float], title: str, recipe: recipes.Recipe | None = None) -> Canvas:
+def canvas(size: tuple[float, float], title: str, xmp: bytes = b"") -> Canvas:
     """An empty document with pages of so many points, which the same drawing always turns into the same bytes."""
     document = Canvas(io.BytesIO(), size, invariant=True, pageCompression=True, initialFontName=FONT.fontName)
     document.setTitle(lettering.plain(title))
     document.setCreator("sp-batik-jax")
     document.setAuthor("")
     document.setSubject("")
-    if recipe:
+    if xmp:
         kind = pdfdoc.PDFDictionary({"Type": pdfdoc.PDFName("Metadata"), "Subtype": pdfdoc.PDFName("XML")})
-        document.setCatalogEntry("Metadata", pdfdoc.PDFStream(kind, recipe.xmp(), filters=[]))
+        document.setCatalogEntry("Metadata", pdfdoc.PDFStream(kind, xmp, filters=[]))
     return document
 
 
@@ -118,16 +117,16 @@ def _draw(
     document.restoreState()
 
 
-def encode(piece: Piece) -> bytes:
-    """Like the films, it leaves the ground unprinted."""
-    plan, points = piece.exact_plan, POINTS_PER_INCH / piece.settings.dpi
+def encode(cloth: Cloth, xmp: bytes) -> bytes:
+    """Like the films, it leaves the ground unprinted. `xmp` is its metadata."""
+    plan, points = cloth.exact_plan, POINTS_PER_INCH / cloth.settings.dpi
     width, height, bleed = (length * points for length in (plan.width, plan.height, plan.bleed))
     if max(width, height) > _MAX_POINTS:
         raise UserError("A PDF's page can't be over 508 cm long; lower the size, or write one repeat with --one.")
-    document = canvas((width, height), piece.settings.name, piece.recipe("vector"))
+    document = canvas((width, height), cloth.settings.name, xmp)
     document.setTrimBox((bleed, bleed, width - bleed, height - bleed))
     document.setBleedBox((0, 0, width, height))
-    spots, units = _spots(document, piece.inks), outlines.of(piece)
+    spots, units = _spots(document, cloth.inks), outlines.of(cloth)
     for role, unit in units.items():
         for ink, layer in unit.layers.items():
             document.beginForm(f"{role}{ink}", *[-2 * unit.margin] * 2, *(side + 2 * unit.margin for side in unit.unit))
@@ -135,10 +134,10 @@ def encode(piece: Piece) -> bytes:
             document.endForm()
     document.addLiteral(f"{points:.9f} 0 0 {-points:.9f} 0 {height:.6f} cm")
     # A trap lasts only if the darker ink prints over it. Otherwise each ink knocks out what runs under it.
-    trapped = bool(lengths.allowance(piece.settings.trap))
+    trapped = bool(lengths.allowance(cloth.settings.trap))
     document.setFillOverprint(trapped)
     document._doc.info.trapped = str(trapped)  # or a printer's software may trap it again
     for part in plan.parts:
-        _draw(document, part, units[part.role], spots, _OVERLAP * piece.settings.per_cm)
+        _draw(document, part, units[part.role], spots, _OVERLAP * cloth.settings.per_cm)
     document.showPage()
     return document.getpdfdata()

@@ -7,6 +7,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import pyvips
@@ -14,12 +15,14 @@ from jaxtyping import Float
 from PIL import Image
 
 from sp_batik_jax import images, symmetry
-from sp_batik_jax.inks import fields, flat, palettes
-from sp_batik_jax.patterns import colour, layouts
-from sp_batik_jax.patterns.tiles import Tile
+from sp_batik_jax.images import resampling
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.inks.drawing import Drawing
+from sp_batik_jax.inks.flat import Labels, Planes, colour_table
 from sp_batik_jax.printing import geometry
+from sp_batik_jax.printing.cloth import Cloth
 from sp_batik_jax.printing.geometry import Box, Matrix, Part
-from sp_batik_jax.printing.pieces import Piece
+from sp_batik_jax.symmetry import units
 
 _BLOCK = 192
 # A flat tile up to this many pixels long is looked up in an enlargement. A longer one has its fields interpolated.
@@ -34,24 +37,24 @@ _MOST_COPIES = 2000
 _PREVIEWED_PIXELS = 2048**2
 
 
-def _enlarged(tile: Tile, layout: str, shape: tuple[int, int]) -> np.ndarray:
+def _enlarged(tile: Drawing, layout: str, shape: tuple[int, int]) -> np.ndarray:
     """A flat tile's strongest fields, or a shaded one's colours."""
-    return tile.flat.strongest(shape, layouts.cells(layout)) if tile.flat else tile.at(shape, layout)
+    return tile.flat.strongest(shape, units.cells(layout)) if tile.flat else tile.at(shape, layout)
 
 
 _kept = functools.lru_cache(maxsize=12)(_enlarged)
 
 
-def _is_fine(tile: Tile, lengths: Float[np.ndarray, "2"]) -> bool:
+def _is_fine(tile: Drawing, lengths: Float[np.ndarray, "2"]) -> bool:
     """Whether its fields' own samples lie so close on the page that straight lines between them will do."""
-    if not tile.fields or isinstance(tile.fields, fields.Painted):
+    if not tile.fields or tile.fields.is_painted:
         return False
-    return bool(lengths.max() > _LOOKED_UP and (2 * np.array(tile.fields.fields.shape[1::-1]) > lengths).all())
+    return bool(lengths.max() > _LOOKED_UP and (2 * np.array(tile.fields.shape[::-1]) > lengths).all())
 
 
-def _grid(tile: Tile, layout: str, lengths: Float[np.ndarray, "2"], looked_up: int) -> tuple[int, int]:
+def _grid(tile: Drawing, layout: str, lengths: Float[np.ndarray, "2"], looked_up: int) -> tuple[int, int]:
     """The height and width of the array to draw a tile from, when its sides are so many pixels long."""
-    own = np.array((tile.flat.fields if tile.flat else tile.pixels).shape[1::-1])
+    own = np.array((tile.flat or tile).shape[::-1])
     sides = np.minimum(lengths, np.maximum(own, np.minimum(_ENLARGEMENT * own, _LARGEST_ENLARGEMENT)))
     if _is_fine(tile, lengths):
         return int(own[1]), int(own[0])
@@ -61,54 +64,80 @@ def _grid(tile: Tile, layout: str, lengths: Float[np.ndarray, "2"], looked_up: i
     return (max(height, width),) * 2 if tile.is_hexagonal_in(layout) else (height, width)
 
 
-def _transformed(
-    planes: Iterator[np.ndarray], steps: Matrix, start: geometry.Point, size: tuple[int, int], kernel: Image.Resampling
-) -> Iterator[np.ndarray]:
-    affine = np.column_stack([steps, start]).ravel().tolist()
-    return (
-        np.asarray(Image.fromarray(each).transform(size, Image.Transform.AFFINE, affine, kernel)) for each in planes
-    )
+class _Block(NamedTuple):
+    """A rectangle of the page, and where it lies among the samples of some `rows` and `columns` of the cloth."""
+
+    width: int
+    height: int
+    rows: range
+    columns: range
+    steps: Matrix  # from a pixel on the page to samples
+    start: geometry.Point  # its corner, from the first of those samples
+
+    @classmethod
+    def of(cls, width: int, height: int, steps: Matrix, start: geometry.Point) -> "_Block":
+        corners = np.array([*itertools.product((0, width), (0, height))]) @ steps.T + start
+        low, high = np.floor(corners.min(axis=0)).astype(int) - 2, np.ceil(corners.max(axis=0)).astype(int) + 2
+        return cls(width, height, range(low[1], high[1]), range(low[0], high[0]), steps, start - low)
+
+    def interpolated(self, samples: np.ndarray, kernel: Image.Resampling) -> np.ndarray:
+        affine = np.column_stack([self.steps, self.start]).ravel().tolist()
+        return np.asarray(Image.fromarray(samples).transform(self[:2], Image.Transform.AFFINE, affine, kernel))
+
+    def nearest(self, samples: Labels) -> Labels:
+        """Not by Pillow, whose fixed-point arithmetic would settle ties differently from one repeat to the next."""
+        x, y = np.arange(self.width) + 0.5, np.arange(self.height)[:, None] + 0.5
+        across, down = (
+            (by_x * x + (by_y * y + at + 1e-6)).astype(int)
+            for (by_x, by_y), at in zip(self.steps, self.start, strict=True)
+        )
+        return samples[down, across]
+
+    def strongest(self, fields: Planes) -> Labels:
+        labels = np.empty((self.height, self.width), np.uint8)
+        most = np.full(labels.shape, -np.inf, np.float32)
+        for label in np.flatnonzero((fields == fields.max(axis=0)).any(axis=(1, 2))):
+            field = self.interpolated(fields[label], resampling.TRIANGLE)
+            np.putmask(labels, field > most, label)
+            np.maximum(most, field, out=most)
+        return labels
 
 
-def _window(tile: Tile, part: Part, box: Box, looked_up: int = _LOOKED_UP) -> np.ndarray:
+def _painter(
+    tile: Drawing, layout: str, lengths: Float[np.ndarray, "2"], shape: tuple[int, int], looked_up: int
+) -> Callable[[_Block], np.ndarray]:
+    """What draws a block from the tile's `_grid`."""
+    cells, flat, is_fine = units.cells(layout), tile.flat, _is_fine(tile, lengths)
+    if flat and (is_fine or lengths.max() > looked_up):
+
+        def between_fields(block: _Block) -> Labels:
+            if is_fine:
+                own = units.piece(flat.levels, cells, block.rows, block.columns)
+                return block.strongest(own.transpose(2, 0, 1).astype(np.float32, order="C"))
+            return block.strongest(flat.values(shape, cells, block.rows, block.columns))
+
+        return between_fields
+    enlarged = (_kept if math.prod(shape) <= _PREVIEWED_PIXELS else _enlarged)(tile, layout, shape)
+
+    def from_enlargement(block: _Block) -> np.ndarray:
+        samples = units.piece(enlarged, cells, block.rows, block.columns)
+        return block.nearest(samples) if flat else block.interpolated(samples, resampling.CUBIC)
+
+    return from_enlargement
+
+
+def _window(tile: Drawing, part: Part, box: Box, looked_up: int = _LOOKED_UP) -> np.ndarray:
     """Any rectangle of a part's endless repeat, as `_enlarged` gives a tile."""
     matrix = part.matrix * max(1, 2 / np.linalg.norm(part.matrix, axis=0).max())  # anything smaller is a blur
-    lengths, cells = np.linalg.norm(matrix, axis=0), layouts.cells(part.layout)
+    lengths = np.linalg.norm(matrix, axis=0)
     shape = _grid(tile, part.layout, lengths, looked_up)
     steps = np.array(shape[::-1])[:, None] * np.linalg.inv(matrix)
-    interpolated = tile.flat if lengths.max() > looked_up or _is_fine(tile, lengths) else None
-    if not interpolated:
-        array = (_kept if math.prod(shape) <= _PREVIEWED_PIXELS else _enlarged)(tile, part.layout, shape)
-    drawn = np.empty((box[3] - box[1], box[2] - box[0], *(() if tile.flat else array.shape[2:])), np.uint8)
+    paint = _painter(tile, part.layout, lengths, shape, looked_up)
+    drawn = np.empty((box[3] - box[1], box[2] - box[0], *(() if tile.flat else tile.pixels.shape[2:])), np.uint8)
     for top, left in itertools.product(range(0, drawn.shape[0], _BLOCK), range(0, drawn.shape[1], _BLOCK)):
         block = drawn[top : top + _BLOCK, left : left + _BLOCK]
-        size = block.shape[1], block.shape[0]
         start = steps @ (np.add(box[:2], (left, top)) - part.origin) + tile.is_hexagonal_in(part.layout) / 2
-        corners = np.array([*itertools.product((0, size[0]), (0, size[1]))]) @ steps.T + start
-        low, high = np.floor(corners.min(axis=0)).astype(int) - 2, np.ceil(corners.max(axis=0)).astype(int) + 2
-        rows, columns, start = range(low[1], high[1]), range(low[0], high[0]), start - low
-        if interpolated:
-            if _is_fine(tile, lengths):
-                values = (
-                    flat.piece(interpolated.levels, cells, rows, columns)
-                    .transpose(2, 0, 1)
-                    .astype(np.float32, order="C")
-                )
-            else:
-                values = interpolated.values(shape, cells, rows, columns)
-            winners = np.flatnonzero((values == values.max(axis=0)).any(axis=(1, 2)))
-            strongest = np.full(block.shape, -np.inf, np.float32)
-            planes = _transformed((values[each] for each in winners), steps, start, size, Image.Resampling.BILINEAR)
-            for winner, plane in zip(winners, planes, strict=True):
-                np.putmask(block, plane > strongest, winner)
-                np.maximum(strongest, plane, out=strongest)
-        elif tile.flat:
-            x, y = np.arange(size[0]) + 0.5, np.arange(size[1])[:, None] + 0.5
-            across, down = ((a * x + (b * y + at + 1e-6)).astype(int) for (a, b), at in zip(steps, start, strict=True))
-            block[:] = flat.piece(array, cells, rows, columns)[down, across]
-        else:
-            source = iter([flat.piece(array, cells, rows, columns)])
-            block[:] = next(_transformed(source, steps, start, size, Image.Resampling.BICUBIC))
+        block[:] = paint(_Block.of(block.shape[1], block.shape[0], steps, start))
     return drawn
 
 
@@ -122,31 +151,31 @@ def _moved(image: pyvips.Image, operation: symmetry.Operation) -> pyvips.Image:
     return image.wrap(x=image.width // 2 * operation.shift_x, y=image.height // 2 * operation.shift_y)
 
 
-def _unit(tile: Tile, part: Part) -> pyvips.Image:
+def _unit(tile: Drawing, part: Part) -> pyvips.Image:
     """One upright period. If its tiles lie square on the pixels, their symmetries hold to the last bit."""
     if not geometry.is_upright(part.matrix):
         width, height = np.rint(part.period.diagonal()).astype(int).tolist()
         return pyvips.Image.new_from_array(_window(tile, part, (0, 0, width, height)))
-    cells, (width, height) = layouts.cells(part.layout), np.rint(part.matrix.diagonal()).astype(int).tolist()
+    cells, (width, height) = units.cells(part.layout), np.rint(part.matrix.diagonal()).astype(int).tolist()
     one = pyvips.Image.new_from_array(_enlarged(tile, part.layout, (height, width)))
     return pyvips.Image.arrayjoin([_moved(one, op) for row in cells for op in row], across=len(cells[0]))
 
 
-def _upright(tile: Tile, part: Part, units: dict[tuple[object, ...], pyvips.Image]) -> pyvips.Image:
-    """A part that repeats along the page's edges. Those that differ only by quarter turns share one of `units`."""
+def _upright(tile: Drawing, part: Part, drawn: dict[tuple[object, ...], pyvips.Image]) -> pyvips.Image:
+    """A part that repeats along the page's edges. Those that differ only by quarter turns are `drawn` once."""
     turn = np.sign(np.rint(part.matrix if geometry.is_upright(part.matrix) else part.period))
     unturned = part.moved(turn.T, -turn.T @ np.rint(part.origin))
     key = part.role, *unturned.matrix.round(6).ravel()
-    if key not in units:
-        units[key] = _unit(tile, unturned)
-    unit = _flipped(units[key] if turn[0, 0] else units[key].rot90().fliphor(), *(turn.sum(axis=1) < 0).tolist())
+    if key not in drawn:
+        drawn[key] = _unit(tile, unturned)
+    unit = _flipped(drawn[key] if turn[0, 0] else drawn[key].rot90().fliphor(), *(turn.sum(axis=1) < 0).tolist())
     left, top, right, bottom = part.box
     x, y = (((left, top) - np.rint(part.origin)).astype(int) % (unit.width, unit.height)).tolist()
-    cloth = unit.replicate(-(-(x + right - left) // unit.width), -(-(y + bottom - top) // unit.height))
-    return cloth.crop(x, y, right - left, bottom - top)
+    copies = unit.replicate(-(-(x + right - left) // unit.width), -(-(y + bottom - top) // unit.height))
+    return copies.crop(x, y, right - left, bottom - top)
 
 
-def _slanting(tile: Tile, part: Part) -> pyvips.Image:
+def _slanting(tile: Drawing, part: Part) -> pyvips.Image:
     """A part put together from squares, each cut from the same place in the one period that is drawn."""
     left, top, right, bottom = part.box
     width, height, period = right - left, bottom - top, np.rint(part.period).astype(int)
@@ -162,13 +191,13 @@ def _slanting(tile: Tile, part: Part) -> pyvips.Image:
     return pyvips.Image.arrayjoin(squares, across=-(-width // side)).crop(0, 0, width, height)
 
 
-def _drawn(piece: Piece, view: Box | None, scale: float) -> Iterator[tuple[Part, Box, pyvips.Image]]:
-    units: dict[tuple[object, ...], pyvips.Image] = {}
-    for part in piece.plan.parts:
-        tile, part = piece.tiles[part.role], part.moved(scale * np.eye(2), np.zeros(2))
+def _drawn(cloth: Cloth, view: Box | None, scale: float) -> Iterator[tuple[Part, Box, pyvips.Image]]:
+    drawn: dict[tuple[object, ...], pyvips.Image] = {}
+    for part in cloth.plan.parts:
+        tile, part = cloth.tiles[part.role], part.moved(scale * np.eye(2), np.zeros(2))
         if view is None:
             upright = geometry.is_upright(part.period)
-            yield part, part.box, _upright(tile, part, units) if upright else _slanting(tile, part)
+            yield part, part.box, _upright(tile, part, drawn) if upright else _slanting(tile, part)
         elif box := overlap(part.box, view):
             # An enlargement no larger than the view is quicker than interpolating all through it.
             looked_up = max(_LOOKED_UP, math.isqrt((box[2] - box[0]) * (box[3] - box[1])) // _OVERSAMPLING)
@@ -181,16 +210,16 @@ def overlap(first: Box, second: Box) -> Box | None:
 
 
 def _composed(
-    piece: Piece,
+    cloth: Cloth,
     view: Box | None,
     scale: float,
-    convert: Callable[[Tile, pyvips.Image], pyvips.Image],
+    convert: Callable[[Drawing, pyvips.Image], pyvips.Image],
     blank: list[int],
 ) -> pyvips.Image:
-    left, top, right, bottom = view or (0, 0, int(piece.plan.width), int(piece.plan.height))
+    left, top, right, bottom = view or (0, 0, int(cloth.plan.width), int(cloth.plan.height))
     whole = pyvips.Image.black(right - left, bottom - top).new_from_image(blank)
-    for part, box, image in _drawn(piece, view, scale):
-        image, x, y = convert(piece.tiles[part.role], image), box[0] - left, box[1] - top
+    for part, box, image in _drawn(cloth, view, scale):
+        image, x, y = convert(cloth.tiles[part.role], image), box[0] - left, box[1] - top
         if len(part.outline) == 3:  # half of a mitred corner
             inward = np.sign(2 * part.outline[0] - part.outline[1] - part.outline[2])
             columns, rows = pyvips.Image.xyz(image.width, image.height).bandsplit()
@@ -205,33 +234,35 @@ def _looked_up(image: pyvips.Image, table: np.ndarray) -> pyvips.Image:
     return image.maplut(pyvips.Image.new_from_array(table[None]))
 
 
-def places(piece: Piece, view: Box | None = None, scale: float = 1.0) -> pyvips.Image:
+def places(cloth: Cloth, view: Box | None = None, scale: float = 1.0) -> pyvips.Image:
     """Each pixel's place among the piece's inks: in the whole file, or in a view of it at some scale."""
     return _composed(
-        piece, view, scale, lambda tile, image: _looked_up(image, piece.places(colour.flat_of(tile))), [len(piece.inks)]
+        cloth,
+        view,
+        scale,
+        lambda tile, image: _looked_up(image, tile.require_flat().places(cloth.inks)),
+        [len(cloth.inks)],
     )
 
 
 def colours(
-    piece: Piece, view: Box | None = None, scale: float = 1.0, inked: pyvips.Image | None = None
+    cloth: Cloth, view: Box | None = None, scale: float = 1.0, inked: pyvips.Image | None = None
 ) -> pyvips.Image:
     """The same in colour. Bare cloth is transparent unless the ground is named, and so is a view past the edges.
 
     `inked` is the whole file's `places`, if they have been drawn already.
     """
-    channels = max((tile.flat.palette if tile.flat else tile.pixels).shape[-1] for tile in piece.tiles.values())
-    channels = 4 if view else channels if piece.ground is None else 3
+    channels = max((tile.flat.palette if tile.flat else tile.pixels).shape[-1] for tile in cloth.tiles.values())
+    channels = 4 if view else channels if cloth.ground is None else 3
 
     def table(inks: palettes.Inks) -> np.ndarray:
-        bare = images.CLEAR if piece.ground is None else (*piece.ground, 255)
-        return np.vstack([np.insert(inks, 3, 255, axis=1), np.array(bare, np.uint8)])[:, :channels]
+        return colour_table(inks if cloth.ground is None else np.vstack([inks, cloth.ground]), 4)[:, :channels]
 
-    def convert(tile: Tile, image: pyvips.Image) -> pyvips.Image:
+    def convert(tile: Drawing, image: pyvips.Image) -> pyvips.Image:
         if not tile.flat:
             return image.bandjoin(255) if image.bands < channels else image
-        inks, place = fields.inks(tile.flat)
-        return _looked_up(image, table(inks)[place])
+        return _looked_up(image, table(tile.inks)[tile.flat.places()])
 
-    if piece.is_flat and not view:
-        return _looked_up(places(piece) if inked is None else inked, table(piece.inks))
-    return _composed(piece, view, scale, convert, [*images.CLEAR[:channels]])
+    if cloth.is_flat and not view:
+        return _looked_up(places(cloth) if inked is None else inked, table(cloth.inks))
+    return _composed(cloth, view, scale, convert, [*images.CLEAR[:channels]])

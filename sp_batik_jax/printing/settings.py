@@ -3,8 +3,8 @@
 import dataclasses
 
 from sp_batik_jax.errors import UserError, require_range
-from sp_batik_jax.patterns import layouts
 from sp_batik_jax.printing import lengths
+from sp_batik_jax.symmetry import units
 
 TILE_SIZE = "10cm"
 DPI = 300
@@ -15,7 +15,7 @@ _MOST_CM = {"bleed": 10.0, "trap": 0.1, "smallest": 1.0}
 
 @dataclasses.dataclass(frozen=True)
 class Print:
-    """Lengths are as people write them, and `dataclasses.asdict` gives JSON. docs/printing.md explains each field."""
+    """Lengths are as people write them, and `dataclasses.asdict` gives JSON. `repeat --help` explains each field."""
 
     size: str = ""  # width and height, without the bleed; four tiles each way if left out
     layout: str = "block"
@@ -33,8 +33,8 @@ class Print:
     name: str = ""  # for that label, and a PDF's title; the file's name if left out
 
     def __post_init__(self) -> None:
-        if self.layout not in layouts.LAYOUTS:
-            raise UserError(f"There is no layout {self.layout!r}; choose one of {', '.join(layouts.LAYOUTS)}.")
+        if self.layout not in units.LAYOUTS:
+            raise UserError(f"There is no layout {self.layout!r}; choose one of {', '.join(units.LAYOUTS)}.")
         require_range("dpi", self.dpi, 1, MAX_DPI)
         require_range("angle", self.angle, -360, 360)
         for what, most in _MOST_CM.items():

@@ -1,6 +1,5 @@
 """plan.json: which folder each row trains in, with what settings, and for how many steps. Resuming keeps to it."""
 
-import itertools
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any, NamedTuple
 from ml_collections import ConfigDict
 
 from sp_batik_jax import config as configs
+from sp_batik_jax import files
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.reproduce import results
 from sp_batik_jax.reproduce.rows import Row
@@ -101,8 +101,7 @@ class Plan:
 
     def _free_folder(self, row: str) -> str:
         stem = re.sub(r"[^\w=.+-]+", "_", row)[:100].rstrip(".").lower()
-        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        return next(name for name in names if name not in self.trainings)
+        return next(name for name in files.numbered(stem) if name not in self.trainings)
 
     def assign(self, wanted: dict[str, dict[str, Any]]) -> dict[str, str]:
         """The folder for each row's settings. Rows that coincide share one; a row that has begun can't change."""

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib import colormaps, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from PIL import Image, ImageDraw, ImageFont
 
 from sp_batik_jax import images
+from sp_batik_jax.printing import lettering
 from sp_batik_jax.reproduce.results import Results
 
 _COLOURS = [colormaps["tab20"](index) for index in (*range(0, 20, 2), *range(1, 20, 2))]
@@ -67,9 +67,8 @@ def side_by_side(rows: Sequence[Results]) -> bytes:
         if row.best:
             sheet = images.read(row.best.sheet)
             height = max(22, sheet.shape[1] // 48)
-            caption = Image.new("RGB", (sheet.shape[1], height), "white")
-            font = ImageFont.load_default(height * 0.6)
+            caption = np.full((height, sheet.shape[1], 3), 255, np.uint8)
             text = f"{row.name}: FID {row.best.scores['fid']:.1f}"
-            ImageDraw.Draw(caption).text((4, height - 2), text, "black", font, anchor="ld")
-            bands += [np.asarray(caption), sheet]
+            lettering.write(caption, text, 4, height // 5, height * 0.6, sheet.shape[1] - 4)
+            bands += [caption, sheet]
     return images.encode_png(np.concat(bands))

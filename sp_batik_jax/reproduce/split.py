@@ -8,10 +8,10 @@ import numpy as np
 from scipy.sparse import coo_array, csgraph
 
 from sp_batik_jax import files, images
-from sp_batik_jax.data import inspection, listing
+from sp_batik_jax.data import listing
 from sp_batik_jax.data.sources import Dataset
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.prepare import duplicates
+from sp_batik_jax.prepare import advice, duplicates
 
 # 12a.png, 12b.png and 12b-kawung.png are phases of design 12, and rosea.png and roseb.png of rose.
 _PHASE = re.compile(r"(?<=\d)[ab](?=-[^/]*$)|[ab]$", re.IGNORECASE)
@@ -22,7 +22,7 @@ def _design_name(name: str) -> str:
 
 
 def _signature(image: np.ndarray) -> duplicates.Signature:
-    return duplicates.signature(inspection.thumbnail(np.asarray(image)))
+    return duplicates.signature(advice.thumbnail(np.asarray(image)))
 
 
 def designs(dataset: Dataset) -> np.ndarray:

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Integer, UInt8
 
 from sp_batik_jax import config as configs
 from sp_batik_jax import devices, files, symmetry
-from sp_batik_jax.errors import UserError
+from sp_batik_jax.errors import MAX_SEED, UserError
 from sp_batik_jax.gan.generator import Generator
 from sp_batik_jax.gan.spectral import Tree
 from sp_batik_jax.inks.flat import Flat
@@ -53,8 +53,8 @@ def _fields(generator: Generator, variables: Tree, latents: Latents) -> Any:
 
 def _checked(seeds: Numbers) -> Seeds:
     numbers = list(seeds)
-    if not all(isinstance(seed, int | np.integer) and 0 <= seed < 2**32 for seed in numbers):
-        raise UserError(f"Seeds are whole numbers from 0 to {2**32 - 1}; give a list of those.")
+    if not all(isinstance(seed, int | np.integer) and 0 <= seed <= MAX_SEED for seed in numbers):
+        raise UserError(f"Seeds are whole numbers from 0 to {MAX_SEED}; give a list of those.")
     return np.array(numbers, np.uint32)
 
 

@@ -3,8 +3,9 @@
 import functools
 from typing import NamedTuple
 
-from sp_batik_jax.inks import fields, palettes
-from sp_batik_jax.patterns import colour, tiles
+from sp_batik_jax import images
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.patterns import colour
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.studio.work import Work
 
@@ -21,10 +22,6 @@ class Colourway(NamedTuple):
     places: list[int]
 
 
-def inks_of(tile: Tile) -> list[str]:
-    return palettes.hexes(fields.inks(tile.flat)[0]) if tile.flat else []
-
-
 _reduced = functools.lru_cache(maxsize=8)(colour.reduce)
 
 
@@ -32,8 +29,8 @@ _reduced = functools.lru_cache(maxsize=8)(colour.reduce)
 def _made(tile: Tile, colours: int, palette: str, in_order: bool) -> Colourway:
     areas = _reduced(tile, colours) if colours else tile
     if not palette:
-        return Colourway(areas, tiles.digest(areas.pixels), colours, inks_of(areas), [], [])
-    dyes, own = palettes.hexes(palettes.parse(palette)), inks_of(areas)
+        return Colourway(areas, images.digest(areas.pixels), colours, palettes.hexes(areas.inks), [], [])
+    dyes, own = palettes.hexes(palettes.parse(palette)), palettes.hexes(areas.inks)
     if in_order and colours and len(own) > len(dyes):  # more were asked for than typed, so the rest keep their colours
         placed = dict(zip(colour.evenly(len(dyes), len(own)), dyes, strict=True))
         dyes = [placed.get(place, ink) for place, ink in enumerate(own)]
@@ -42,7 +39,7 @@ def _made(tile: Tile, colours: int, palette: str, in_order: bool) -> Colourway:
         areas = _reduced(tile, colours := len(dyes))
     result, inks = colour.recolour(areas, palette, in_order), palettes.hexes(colour.new_inks(areas, palette, in_order))
     typed = (dyes, colour.evenly(len(inks), len(dyes))) if in_order else ([], [])
-    return Colourway(result, tiles.digest(result.pixels), colours, inks, *typed)
+    return Colourway(result, images.digest(result.pixels), colours, inks, *typed)
 
 
 def of(tile: Tile, work: Work) -> Colourway:

@@ -1,7 +1,6 @@
 """The folder of favourites. Every picture in it is one, and none is ever overwritten or deleted."""
 
 import functools
-import itertools
 import re
 import tempfile
 import threading
@@ -34,7 +33,7 @@ def _read(path: Path, *_stamp: int) -> Favourite | None:
         tile = tiles.read(path)
     except UserError:
         return None
-    return Favourite(path, tiles.digest(tile.pixels), tile.recipe)
+    return Favourite(path, images.digest(tile.pixels), tile.recipe)
 
 
 def _readable(paths: list[Path]) -> Iterator[Favourite]:
@@ -50,8 +49,8 @@ def _pictures(folder: Path) -> list[Path]:
 
 def _place(path: Path, content: bytes) -> Path:
     """The path, or if something else is there, the first of "name (2).png" and so on that is free."""
-    others = (path.with_stem(f"{path.stem} ({number})") for number in itertools.count(2))
-    return next(each for each in itertools.chain([path], others) if not each.exists() or each.read_bytes() == content)
+    paths = map(path.with_stem, files.numbered(path.stem, "{} ({})"))
+    return next(each for each in paths if not each.exists() or each.read_bytes() == content)
 
 
 def _move(path: Path, folder: Path) -> None:
@@ -87,7 +86,7 @@ class Favourites:
             return next(each for each in self.all() if each.pixels == pixels)
 
     def keep(self, tile: Tile, stem: str) -> Favourite:
-        return self._add(tiles.digest(tile.pixels), stem, ".png", tile.png())
+        return self._add(images.digest(tile.pixels), stem, ".png", tile.png())
 
     def take_in(self, name: str, content: bytes) -> Favourite:
         """Keeps a copy of a user's own image."""
@@ -99,8 +98,8 @@ class Favourites:
             except UserError as error:
                 raise UserError(str(error).replace(str(path), name).replace("image is", f"{name} is", 1)) from error
         if given.suffix.lower() in images.SUFFIXES:
-            return self._add(tiles.digest(pixels), given.stem, given.suffix, content)
-        return self._add(tiles.digest(pixels), given.stem, ".png", images.encode_png(pixels))
+            return self._add(images.digest(pixels), given.stem, given.suffix, content)
+        return self._add(images.digest(pixels), given.stem, ".png", images.encode_png(pixels))
 
     def remove(self, pixels: str, name: str) -> Favourite:
         with self._lock:

@@ -5,12 +5,13 @@ import functools
 from typing import Any
 
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import designs, explore, layouts
+from sp_batik_jax.patterns import designs, explore
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.printing import lengths
 from sp_batik_jax.studio import colourways, names
 from sp_batik_jax.studio.shelf import Missing, Shelf, of_design, of_favourite, of_origin
 from sp_batik_jax.studio.work import Work
+from sp_batik_jax.symmetry import units
 
 PAGE = 16
 
@@ -66,13 +67,9 @@ def _cards(shelf: Shelf, work: Work) -> list[dict[str, Any]]:
 
 
 @functools.lru_cache(maxsize=8)
-def _seamed(tile: Tile) -> list[str]:
-    return [layout for layout in layouts.suited(tile.cell) if tile.has_seam(layout)]
-
-
-@functools.lru_cache(maxsize=8)
-def _warning(tile: Tile, layout: str) -> str:
-    return tile.seam_warning(layout)
+def _seams(tile: Tile, chosen: str) -> dict[str, Any]:
+    seamed = [layout for layout in units.suited(tile.cell) if tile.has_seam(layout)]
+    return {"seams": seamed, "warning": tile.seam_warning(chosen) if chosen in seamed else ""}
 
 
 def _why_unexplorable(shelf: Shelf, reference: str) -> str:
@@ -92,18 +89,17 @@ def _chosen(shelf: Shelf, work: Work) -> dict[str, Any]:
         "pixels": colourway.pixels,
         "kept": shelf.favourites.find(colourway.pixels) is not None,
         "savedIn": names.colourway_of(tile.recipe),
-        "ownInks": len(colourways.inks_of(tile)),
+        "ownInks": len(tile.inks),
         "colours": colourway.colours,
         "inks": colourway.inks,
         "typed": colourway.typed,
         "places": colourway.places,
         "unexplorable": _why_unexplorable(shelf, work.tile),
-        "inkCount": len(colourways.inks_of(shown)),
+        "inkCount": len(shown.inks),
         "tileCm": lengths.length(work.tile_size),
         "degrees": work.repeat().angle,
-        "layouts": layouts.suited(tile.cell),
-        "seams": _seamed(shown),
-        "warning": _warning(shown, work.layout),
+        "layouts": units.suited(tile.cell),
+        **_seams(shown, work.layout),
     }
 
 

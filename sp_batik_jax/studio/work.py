@@ -8,16 +8,16 @@ from typing import Any
 
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.inks import palettes
-from sp_batik_jax.patterns import layouts
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.printing import settings
+from sp_batik_jax.symmetry import units
 
 VERSION = "1"
 _CHOICES = {
     "v": (VERSION,),
     "view": ("seeds", "variations", "blends", "favourites"),
     "palette": ("", *palettes.PALETTES),
-    "layout": tuple(layouts.LAYOUTS),
+    "layout": tuple(units.LAYOUTS),
     "piece": ("cloth", "scarf", "repeat", "sheet"),
     "file": ("tif", "png", "jpg", "pdf", "svg", "films"),
 }
@@ -78,7 +78,7 @@ class Work:
 
     def suited_to(self, tile: Tile) -> "Work":
         """A slanting cell can't be mirrored."""
-        return self if self.layout in layouts.suited(tile.cell) else dataclasses.replace(self, layout="block")
+        return self if self.layout in units.suited(tile.cell) else dataclasses.replace(self, layout="block")
 
     def repeat(self, **more: Any) -> settings.Print:
         return settings.Print(layout=self.layout, tile_size=self.tile_size, angle=self.number("angle"), **more)

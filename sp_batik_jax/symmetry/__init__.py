@@ -2,7 +2,7 @@
 
 Functions take NumPy or JAX images shaped (..., height, width, channels) and return the same kind. Beside this
 module, `cell` says how an array lies on the page, `typical` finds a set's cell, `detection` finds the group that images
-have, and `seams` measures their joins.
+have, `units` lays them side by side, and `seams` measures their joins.
 
 The twelve square and oblong groups act about the array's middle, which lies between pixels. The five hexagonal groups
 act on a square array in the cell `HEXAGONAL`, about the centre of pixel [0, 0]: a sixth of a turn anticlockwise takes

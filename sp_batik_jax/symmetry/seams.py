@@ -1,11 +1,15 @@
-"""Measuring the join where a tile meets its neighbour."""
+"""Measuring the join where a tile meets its neighbour.
 
+`seam` is the measure. `along` and `hairlines` find what a person would notice, for a warning.
+"""
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
-from sp_batik_jax.symmetry import Images, difference
+from sp_batik_jax.symmetry import Images, difference, units
 
 Tile = UInt8[np.ndarray, "_ _ _"]
 
@@ -113,6 +117,8 @@ def hairlines(tile: Tile) -> list[str]:
     return [name for name, each in joins.items() if min(tile.shape[:2]) >= _LEAST_SIDE and _has_hairline(each)]
 
 
-def is_flawed(tile: Tile) -> bool:
-    """Whether either join of a plain repeat is a flaw."""
-    return min(tile.shape[:2]) > 2 and any(is_flaw(each, each) for each in (tile, tile.swapaxes(0, 1)))
+def along(tile: Tile, cells: units.Cells = units.BLOCK, test: Callable[[Tile, Tile], bool] = is_flaw) -> list[str]:
+    """The pairs of the tile's edges that would show as a line in a layout."""
+    beside, below = cells[0][-1](tile), cells[-1][0](tile)
+    joins = {"left and right": (tile, beside), "top and bottom": (tile.swapaxes(0, 1), below.swapaxes(0, 1))}
+    return [edges for edges, pair in joins.items() if test(*pair)]

@@ -17,14 +17,16 @@ from ml_collections import ConfigDict
 from tqdm import tqdm
 
 from sp_batik_jax import config as configs
-from sp_batik_jax import devices, images, symmetry
-from sp_batik_jax.data import inspection, listing, sources
+from sp_batik_jax import devices, symmetry
+from sp_batik_jax.data import listing, sources
 from sp_batik_jax.errors import Diverged, UserError
 from sp_batik_jax.gan import state
+from sp_batik_jax.images import resampling
 from sp_batik_jax.metrics.evaluation import Evaluator
+from sp_batik_jax.prepare import advice
 from sp_batik_jax.runs import checkpoints, retention
 from sp_batik_jax.runs.folder import Run
-from sp_batik_jax.training import fine_tuning, health, parts, saving
+from sp_batik_jax.training import fine_tuning, health, parts, saver
 from sp_batik_jax.training.stepper import Stepper
 
 # The host runs this many steps ahead of an accelerator: enough to keep it fed, few enough to answer Ctrl-C soon.
@@ -65,8 +67,8 @@ def load_data(config: ConfigDict) -> sources.Dataset:
     data = sources.load(config.data.source, size, config.data.synthetic_count, group)
     _say(health.blank_warning(data.images, config.data.source))
     exact, flips = symmetry.group(config.symmetry.exact or "p1"), {op for each in parts.spe_sets(config) for op in each}
-    inspection.require_symmetry(data.images, exact, "config.symmetry.exact", config.data.source)
-    inspection.require_symmetry(data.images, flips, "config.spe.flips", config.data.source)
+    advice.require_symmetry(data.images, exact, "config.symmetry.exact", config.data.source)
+    advice.require_symmetry(data.images, flips, "config.spe.flips", config.data.source)
     return data
 
 
@@ -74,15 +76,16 @@ def training_tiles(config: ConfigDict, data: sources.Dataset) -> sources.Stack:
     """An ink model's are shrunk sharply. Flat inks can't imitate a blur, and score worse for trying."""
     if data.images.shape[1] == config.model.size:
         return data.images
-    hexagonal = symmetry.is_hexagonal(configs.enforced_group(config))
-    shrunk = functools.partial(images.shrunk_sharply, side=config.model.size, hexagonal=hexagonal)
+    shrunk = functools.partial(
+        resampling.as_tile, size=config.model.size, hexagonal=data.cell.is_hexagonal, kernel=resampling.LANCZOS
+    )
     return np.stack(list(listing.in_parallel(shrunk, list(data.images), "Resizing")))
 
 
 def _starting_point(run: Run, config: ConfigDict, gan: state.Gan, own: dict[str, Any]) -> tuple[state.State, float]:
     """The state to go on from, and the training time behind it."""
     if arrays := checkpoints.read_latest(run):
-        seconds, template = float(arrays.pop(saving.SECONDS)), state.template(gan)
+        seconds, template = float(arrays.pop(saver.SECONDS)), state.template(gan)
         with contextlib.suppress(KeyError):
             if len(arrays) == len(jax.tree.leaves(template)):
                 return checkpoints.from_names(template, arrays), seconds
@@ -128,7 +131,7 @@ class _Trainer:
         self.stepper, self.step = Stepper(config, gan, start, tiles), int(start.step)
         self.first_step = self.step
         _say(f"{run.path}: step {self.step:,}, {len(data.images):,} images, {device}")
-        self.saver = saving.Saver(run, config, gan.generator, evaluator, data.cell)
+        self.saver = saver.Saver(run, config, gan.generator, evaluator, data.cell)
         # Only now, after every refusal: tensorboardX spends seconds importing torch wherever that is installed.
         from sp_batik_jax.training.monitor import Monitor
 
@@ -163,7 +166,7 @@ class _Trainer:
         self.seconds += elapsed
         if first + sound < self.step:
             self.saver.wait()
-            raise saving.diverged(self.run, first + sound + 1)
+            raise saver.diverged(self.run, first + sound + 1)
         self.monitor.scalars(self.step, means | {"images_per_second": sound * self.config.train.batch_size / elapsed})
         latest_fid = {"fid": self.fids[max(self.fids)]} if self.fids else {}
         progress.set_postfix({"d": means["loss/d"], "g": means["loss/g"]} | latest_fid)
@@ -201,9 +204,9 @@ class _Trainer:
                 next_log, next_checkpoint = (
                     (self.step // every + 1) * every for every in (fields.log_every, fields.checkpoint_every)
                 )
-                stops = (stop for stop in (next_log, next_checkpoint, FIRST_LOOK, fields.steps) if stop > self.step)
-                self.advance(min(stops), caught, progress)
-                if caught or self.on_schedule() or self.step == FIRST_LOOK:
+                next_save = min(stop for stop in (next_checkpoint, FIRST_LOOK, fields.steps) if stop > self.step)
+                self.advance(min(next_log, next_save), caught, progress)
+                if caught or self.step == next_save:
                     self.checkpoint(scored=self.on_schedule() and not caught)
                     if caught:
                         return

@@ -64,15 +64,24 @@ def _summaries(critic: projected.LightCritic, windows: UInt8[Array | np.ndarray,
     return projected.summary(critic.stages(jnp.asarray(windows) / 127.5 - 1))
 
 
-def _light(config: ConfigDict, generator: Generator, reals: Tiles | None) -> projected.LightCritic:
-    fields, channels = config.discriminator, resnet.CHANNELS[:3]
-    critic = projected.LightCritic(
-        projected.LightHeads(fields.feature_width),
-        features=Partial(resnet.light_features, resnet.load(config.pretrained_dir)),
-        mixers=projected.random_mixers(channels, fields.feature_width),
-        shape=generator.map_shape(fields.feature_size or generator.size),
-        whitening=(np.zeros(sum(channels), np.float32), np.eye(sum(channels), dtype=np.float32)),
+def _on_frozen_features(config: ConfigDict, generator: Generator, light: bool) -> dict[str, Any]:
+    """The fields that both kinds of projected critic have."""
+    fields = config.discriminator
+    heads, features = (
+        (projected.LightHeads, resnet.light_features) if light else (projected.ProjectedHeads, resnet.features)
     )
+    return {
+        "network": heads(fields.feature_width),
+        "features": Partial(features, resnet.load(config.pretrained_dir)),
+        "mixers": projected.random_mixers(resnet.LIGHT_CHANNELS if light else resnet.CHANNELS, fields.feature_width),
+        "shape": generator.map_shape(fields.feature_size or generator.size),
+    }
+
+
+def _light(config: ConfigDict, generator: Generator, reals: Tiles | None) -> projected.LightCritic:
+    channels = sum(resnet.LIGHT_CHANNELS)
+    unwhitened = np.zeros(channels, np.float32), np.eye(channels, dtype=np.float32)
+    critic = projected.LightCritic(**_on_frozen_features(config, generator, light=True), whitening=unwhitened)
     if reals is None:
         return critic
     batches = np.random.RandomState(0).permutation(max(len(reals), _SUMMARISED))[:_SUMMARISED].reshape(-1, 16)
@@ -92,12 +101,7 @@ def _critics(
         distance = {"lpips": perceptual, "pixel": PixelDistance(), "none": None}[fields.reconstruction]
         critics["pixel"] = Critic(Discriminator(config.model.d_width), distance)
     if fields.kind != "pixel":
-        critics["projected"] = projected.ProjectedCritic(
-            projected.ProjectedHeads(fields.feature_width),
-            features=Partial(resnet.features, resnet.load(config.pretrained_dir)),
-            mixers=projected.random_mixers(resnet.CHANNELS, fields.feature_width),
-            shape=generator.map_shape(fields.feature_size or generator.size),
-        )
+        critics["projected"] = projected.ProjectedCritic(**_on_frozen_features(config, generator, light=False))
     return critics
 
 

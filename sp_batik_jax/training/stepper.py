@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -23,7 +23,6 @@ from sp_batik_jax.gan.state import Gan, State
 from sp_batik_jax.training.packing import Packed
 
 Images = UInt8[np.ndarray, "n s s 3"]
-Options = tuple[tuple[str, Any], ...]
 PREVIEWED = 4
 _SMALL_PIXELS = 16 * 64**2
 _STEPS_AHEAD = 1024
@@ -61,10 +60,17 @@ def _batch(random: Random, batch_size: int, count: int) -> Int[Array, " n"]:
     return random.choice("batch", count, (batch_size,))
 
 
-@functools.cache
-def jitted(batch_size: int, streamed: bool = False, options: Options = (), among: tuple = ()) -> jax.stages.Wrapped:
+def jitted(config: ConfigDict, streamed: bool = False, among: Sequence[Any] = ()) -> jax.stages.Wrapped:
     """`step(gan, state, images)`. It draws its batch from all the images, unless they are `streamed` by batch."""
+    train, among = config.train, tuple(among or jax.devices())
+    small = train.batch_size * configs.network_size(config) ** 2 <= _SMALL_PIXELS
+    return _jitted(train.batch_size, streamed, train.deterministic, small, among)
+
+
+@functools.cache  # so that runs with the same step share its compilation
+def _jitted(batch_size: int, streamed: bool, deterministic: bool, small: bool, among: tuple) -> jax.stages.Wrapped:
     whole, by_batch = devices.shardings(batch_size, among)
+    options = devices.compiler_options(among[0].platform, deterministic, small)
 
     def train_step(gan: Gan, packed: Packed, images: UInt8[Array, "_ s s 3"]) -> tuple[Packed, Report]:
         state = packed.tree()
@@ -73,14 +79,7 @@ def jitted(batch_size: int, streamed: bool = False, options: Options = (), among
         state, outcome = step.update(gan, state, jax.lax.with_sharding_constraint(tiles, by_batch), random)
         return Packed.of(state), _report(outcome)
 
-    return jax.jit(
-        train_step, donate_argnums=1, in_shardings=whole, out_shardings=whole, compiler_options=dict(options)
-    )
-
-
-def compiler_options(config: ConfigDict, platform: str) -> Options:
-    small = config.train.batch_size * configs.network_size(config) ** 2 <= _SMALL_PIXELS
-    return tuple(devices.compiler_options(platform, config.train.deterministic, small).items())
+    return jax.jit(train_step, donate_argnums=1, in_shardings=whole, out_shardings=whole, compiler_options=options)
 
 
 def _streamed(images: Images, batch_size: int, seed: int, first_step: int) -> Iterator[Images]:
@@ -107,7 +106,7 @@ class Stepper:
             else itertools.repeat(jax.device_put(images, whole))
         )
         self._gan, self._packed = jax.device_put((gan, Packed.of(jax.device_get(start))), whole)
-        self._jitted = jitted(batch_size, streamed, compiler_options(config, jax.default_backend()))
+        self._jitted = jitted(config, streamed)
         self.report: Report | None = None
         self._means, self._taken = metrics.Average.empty(), 0
 

@@ -4,7 +4,7 @@ import jax
 import pytest
 
 from sp_batik_jax import config as configs
-from sp_batik_jax.benchmark import h100, parts, single, suite
+from sp_batik_jax.benchmark import parts, single, suite, traffic
 from sp_batik_jax.cli.benchmark import PARTS
 from sp_batik_jax.pretrained import lpips
 from sp_batik_jax.training import clock
@@ -63,7 +63,7 @@ ENTRY %main (x: bf16[2,8]) -> f32[] {
   %first = bf16[4]{0} get-tuple-element(%conv), index=0
   ROOT %sum.1 = (f32[], pred[3]{0}) fusion(%first), kind=kInput, calls=%fused
 }"""
-    assert dict(h100.kernels(program)) == {"conv": 32 + 32 + 8, "sum.1": 8 + 4 + 3}
+    assert dict(traffic.kernels(program)) == {"conv": 32 + 32 + 8, "sum.1": 8 + 4 + 3}
 
 
 @pytest.mark.parametrize(
@@ -93,13 +93,12 @@ def test_default_parts_suit_the_machine_and_the_config(tiny_config):
     assert single.default_parts(parts.Setup(tiny_config, "cpu"), PARTS) == ["start", "step", "sampling"]
 
 
-def test_the_suite_covers_every_paper_config_and_keeps_pairs_together():
-    waves = suite.plan(parts.Setup(configs.load("eattn32"), "gpu"), H100, {"seed": 5}, 16, "cache")
+def test_the_suite_covers_every_paper_config_beside_the_twin():
+    waves = suite.plan(parts.Setup(configs.load("eattn32"), "gpu"), {"seed": 5}, 16, "cache")
     names = [[job.name for job in wave] for wave in waves]
     assert names[:2] == [["cold"], ["cached"]]
-    assert len(names) == 5
-    assert max(map(len, names)) <= 16
-    assert all(any({f"{row} step", f"{row} tuned"} <= set(wave) for wave in names) for row in suite.ROWS)
+    assert [*map(len, names)] == [1, 1, 16, 15]
+    assert {f"{row} {part}" for row in suite.ROWS for part in ("step", "tuned")} <= {*names[2], *names[3]}
     setups = {job.name: job.work.args[-1].config for wave in waves for job in wave}
     assert (setups["1024 px tuned"].model.size, setups["san8 step"].attention.kind, setups["san8 step"].seed) == (
         1024,
@@ -109,12 +108,6 @@ def test_the_suite_covers_every_paper_config_and_keeps_pairs_together():
     assert setups["deterministic"].train.deterministic != setups["step"].train.deterministic
     paper = {path.stem for path in configs.PRESETS.glob("*.py") if path.read_text().startswith('"""The paper\'s score')}
     assert paper == {name for name, _ in suite.ROWS.values()}
-
-
-def test_on_a_small_card_the_largest_jobs_run_alone():
-    waves = suite.plan(parts.Setup(configs.load("eattn32"), "gpu"), H100 | {"memory_gb": 12}, {}, 16, "cache")
-    names = [[job.name for job in wave] for wave in waves]
-    assert all(wave in names for wave in (["1024 px step"], ["1024 px tuned"], ["step", "tuned"]))
 
 
 def test_the_suite_reports_targets_met_missed_and_unmeasured():

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from sp_batik_jax import images, symmetry
-from sp_batik_jax.data import inspection, sources, synthetic
+from sp_batik_jax.data import sources, synthetic
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.prepare import duplicates
+from sp_batik_jax.prepare import advice, duplicates
 from sp_batik_jax.symmetry import detection
 
 
@@ -43,9 +43,7 @@ def test_a_design_is_the_same_at_every_size_and_changes_with_the_seed():
 def test_the_set_is_varied_and_bold():
     data = sources.load("synthetic", 64, 101)
     seen = duplicates.Seen(101, any_phase=False)
-    assert not any(
-        seen.original_of("earlier", duplicates.signature(inspection.thumbnail(tile))) for tile in data.images
-    )
+    assert not any(seen.original_of("earlier", duplicates.signature(advice.thumbnail(tile))) for tile in data.images)
     assert data.images.std(axis=(1, 2)).mean(axis=1).min() > 25
     families = {name.split("-")[1].removesuffix(".png") for name in data.names}
     assert families == {"ceplok", "jlamprang", "kawung", "lung", "nitik", "truntum"}

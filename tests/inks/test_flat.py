@@ -3,10 +3,9 @@ import pytest
 from scipy import ndimage
 
 from sp_batik_jax import symmetry
-from sp_batik_jax.inks import flat
+from sp_batik_jax.inks import spline
 from sp_batik_jax.inks.flat import Flat
-from sp_batik_jax.patterns import layouts
-from sp_batik_jax.symmetry import detection
+from sp_batik_jax.symmetry import detection, units
 
 PALETTE = np.arange(12, dtype=np.uint8).reshape(4, 3)
 NOISE = np.random.default_rng(0).normal(0, 10, (12, 12, 4))
@@ -18,7 +17,7 @@ def test_the_renderer_and_the_matrix_are_scipys_b_spline(side):
     expected = np.dstack(
         [ndimage.map_coordinates(NOISE[..., ink], centres, mode="grid-wrap", prefilter=False) for ink in range(4)]
     )
-    matrix = flat.spline(12, side)
+    matrix = spline.matrix(12, side)
     assert np.einsum("ay,yxk,bx->abk", matrix, NOISE, matrix, optimize=True) == pytest.approx(expected, abs=0.01)
     assert (Flat(NOISE, PALETTE).pixels(side) != PALETTE[expected.argmax(axis=2)]).mean() < 0.001
 
@@ -30,8 +29,8 @@ def test_every_symmetry_is_exact_even_where_fields_tie(group):
         assert detection.exact(tile.pixels(side)) >= symmetry.group(group)
 
 
-@pytest.mark.parametrize("layout", layouts.LAYOUTS)
+@pytest.mark.parametrize("layout", units.LAYOUTS)
 def test_a_tile_is_a_piece_of_its_layouts_cloth(layout):
-    fields, cells = NOISE[:, :8], layouts.cells(layout)
-    cloth = Flat(layouts.unit(fields, layout), PALETTE).pixels((140 * len(cells), 50 * len(cells[0])))
-    assert np.array_equal(layouts.unit(Flat(fields, PALETTE).pixels((140, 50), cells), layout), cloth)
+    fields, cells = NOISE[:, :8], units.cells(layout)
+    cloth = Flat(units.unit(fields, units.cells(layout)), PALETTE).pixels((140 * len(cells), 50 * len(cells[0])))
+    assert np.array_equal(units.unit(Flat(fields, PALETTE).pixels((140, 50), cells), units.cells(layout)), cloth)

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from sp_batik_jax import images
-from sp_batik_jax.inks import fields, finding, fitting, palettes
+from sp_batik_jax.inks import finding, fitting, palettes
 from sp_batik_jax.patterns import colour, repeat, tiles
 
 TARGET = palettes.parse("f3e6c8,1b2a49,d6a03c,d21e28")
@@ -16,7 +16,7 @@ FINE = 1536
 
 
 def inks_of(pixels, colours=None):
-    return fields.inks(colour.reduce(tiles.from_pixels(pixels), colours, keep_size=True).flat)[0]
+    return colour.reduce(tiles.from_pixels(pixels), colours, keep_size=True).flat.inks
 
 
 def assert_same(found, drawn, within=0):
@@ -66,7 +66,7 @@ def test_random_artwork_gives_back_each_ink_and_each_line(seed):
 def test_antialiasing_and_a_soft_dot_are_no_inks_however_few_colours_they_make():
     plain = target(TARGET[:2])
     assert len(np.unique(plain.reshape(-1, 3), axis=0)) <= palettes.MAX_INKS
-    assert_same(fields.inks(tiles.from_pixels(plain).flat)[0], TARGET[:2])
+    assert_same(tiles.from_pixels(plain).flat.inks, TARGET[:2])
     hard = target(TARGET[:3], how=Image.Resampling.NEAREST)
     brush = (2.5 - np.hypot(*(np.mgrid[:256, :256] - 20)) / 2).clip(0, 1)[..., None]
     assert_same(inks_of(np.rint(hard + brush * (TARGET[1].astype(int) - hard)).astype(np.uint8)), TARGET[:3])

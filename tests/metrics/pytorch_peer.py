@@ -1,4 +1,4 @@
-"""Not a test: the work of `evaluate REAL_DIR FAKE_DIR` in PyTorch, channels-last, for docs/evaluation.md's figures.
+"""Not a test: the work of `evaluate REAL_DIR FAKE_DIR` in PyTorch, channels-last, for docs/results.md's figures.
 
 With two folders it prints their scores. With none it prints each extractor's CPU seconds an image, in both libraries.
 """

@@ -15,7 +15,7 @@ from PIL import Image
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import resampling
-from sp_batik_jax.inks import fields, palettes, png_chunk
+from sp_batik_jax.inks import palettes, png_chunk, smoothing
 from sp_batik_jax.inks.flat import Flat
 from sp_batik_jax.patterns import colour, designs, explore, recipes, repeat, tiles, vector
 from sp_batik_jax.runs import sampling
@@ -51,7 +51,7 @@ def test_a_circle_of_60_px_is_round_at_10_cm(tmp_path, radius, centre, fine, lim
 @pytest.mark.parametrize("smoothed", [True, False])
 def test_flat_artwork_keeps_its_dots_lines_and_corners(monkeypatch, smoothed):
     if not smoothed:
-        monkeypatch.setattr(fields, "_SMOOTHED_SAMPLES", 0)
+        monkeypatch.setattr(smoothing, "_SMOOTHED_SAMPLES", 0)
     art = np.zeros((48, 48), np.uint8)
     art[4:24, 4:24], art[30], art[40, 8], art[np.arange(5, 20), np.arange(28, 43)] = 1, 2, 1, 2
     palette = palettes.parse("lasem")
@@ -81,7 +81,7 @@ def test_a_gradient_becomes_clean_bands():
 
 
 def test_a_picture_too_large_for_fields_is_flat_by_its_pixels(tile, monkeypatch):
-    monkeypatch.setattr(fields, "MAX_SAMPLES", 100)
+    monkeypatch.setattr(smoothing, "MAX_SAMPLES", 100)
     flat = colour.reduce(tile, 3)
     assert flat.fields is None and flat.shape == tile.shape and len(colour.inks_of(flat)[0]) == 3
     assert detection.name(detection.exact(flat.at((100, 100)))) == "p4m"
@@ -206,7 +206,7 @@ def test_damaged_and_newer_fields_are_refused(ink_tile, tmp_path, spoil, message
 
 def test_a_shaded_tile_is_resampled_to_the_pixels_asked(tile):
     resized = explore.resize(tile, 96)
-    assert resized.fields is None and np.array_equal(resized.pixels, resampling.smooth(tile.pixels, "block", (96, 96)))
+    assert resized.fields is None and np.array_equal(resized.pixels, resampling.smooth(tile.pixels, (96, 96)))
     assert resized.recipe.steps[-1] == {"do": "resize", "pixels": 96}
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from sp_batik_jax import images
 from sp_batik_jax.patterns import colour, layouts, tiles
-from sp_batik_jax.symmetry import seams
+from sp_batik_jax.symmetry import seams, units
 
 
 @pytest.mark.parametrize(
@@ -16,11 +16,11 @@ from sp_batik_jax.symmetry import seams
     ],
 )
 def test_units(layout, expected):
-    assert layouts.unit(np.array([[[1], [2]], [[3], [4]]]), layout)[..., 0].tolist() == expected
+    assert units.unit(np.array([[[1], [2]], [[3], [4]]]), units.cells(layout))[..., 0].tolist() == expected
 
 
 def seamed(pixels):
-    return [layout for layout in layouts.LAYOUTS if layouts.seam_warning(pixels, layout)]
+    return [layout for layout in units.LAYOUTS if layouts.seam_warning(pixels, layout)]
 
 
 def test_mirrored_edges_meet_only_when_level(tile):
@@ -49,8 +49,8 @@ def test_the_edge_of_a_check_is_no_seam():
 
 def test_real_repeats_pass_and_miscut_ones_are_caught(shared):
     repeats = [images.read(path) for path in sorted((shared / "data/repeats").glob("*.png"))[::4]]
-    assert np.mean([bool(layouts.seams(each, "block")) for each in repeats]) <= 0.1
-    assert np.mean([bool(layouts.seams(each[:401, :367], "block")) for each in repeats]) >= 0.9
+    assert np.mean([bool(seams.along(each)) for each in repeats]) <= 0.1
+    assert np.mean([bool(seams.along(each[:401, :367])) for each in repeats]) >= 0.9
 
 
 @pytest.mark.parametrize("edge", [np.s_[:, -1], np.s_[0], np.s_[:, [0, -1]], np.s_[-2:]])
@@ -60,7 +60,7 @@ def test_a_hairline_along_an_edge_is_a_seam_in_every_layout(edge, line):
     pixels = np.where(disc[..., None], (255, 215, 0, 255), (0, 0, 128, 255)).astype(np.uint8)
     assert tiles.from_pixels(pixels).seam_warning("block") == ""
     pixels[edge] = line
-    assert all("hairline" in tiles.from_pixels(pixels).seam_warning(layout) for layout in layouts.LAYOUTS)
+    assert all("hairline" in tiles.from_pixels(pixels).seam_warning(layout) for layout in units.LAYOUTS)
     pixels[::24], pixels[:, ::24] = line, line  # a grid is a design
     assert "hairline" not in tiles.from_pixels(pixels).seam_warning("block")
 

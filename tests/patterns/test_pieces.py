@@ -11,9 +11,10 @@ from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.inks import palettes
 from sp_batik_jax.inks.flat import Flat
-from sp_batik_jax.patterns import colour, layouts, recipes, repeat, tiles, vector
+from sp_batik_jax.patterns import colour, recipes, repeat, tiles, vector
 from sp_batik_jax.patterns.repeat import Piece, Print
 from sp_batik_jax.printing import geometry, raster
+from sp_batik_jax.symmetry import units
 from sp_batik_jax.symmetry.cell import HEXAGONAL, KEY, Cell
 
 SLANTING = Cell.of(np.array([[1, 0.3], [0, 0.8]])).turned(40.0)
@@ -36,9 +37,9 @@ def dot(cell):
     return tiles.from_flat(flat, (48, 48), recipes.Recipe(()).then("read", path="", pixels=""), cell)
 
 
-@pytest.mark.parametrize(("layout", "dpi"), [*zip(layouts.LAYOUTS, (150, 300, 71, 96), strict=True)])
+@pytest.mark.parametrize(("layout", "dpi"), [*zip(units.LAYOUTS, (150, 300, 71, 96), strict=True)])
 def test_copies_of_one_repeat_make_a_cloth_of_whole_tiles(ink_tile, layout, dpi):
-    tile, (across, down) = ink_tile("p1"), layouts.counts(layout)
+    tile, (across, down) = ink_tile("p1"), units.counts(layout)
     one = pixels(Piece(tile, Print("", layout, dpi, "2cm", one=True)))
     cloth = pixels(Piece(tile, Print(f"{6 * across}x{4 * down}cm", layout, dpi, "2cm")))
     assert np.array_equal(np.tile(one, (2, 3, 1)), cloth)

@@ -121,6 +121,8 @@ def test_paths_leave_out_the_users_name(tmp_path, monkeypatch):
 @pytest.mark.parametrize("folder", ["/scratch/sari", "D:/Sari"])
 def test_a_full_path_in_an_older_recipe_is_not_passed_on(tile, tmp_path, folder):
     origin = {"path": f"{folder}/run", "step": 3, "fingerprint": "0"}
-    tiles.Tile(tile.pixels, recipes.Recipe((), origin).then("read", path=f"{folder}/a.png")).save(tmp_path / "old.png")
+    tiles.Tile(tile.pixels, tile.cell, recipe=recipes.Recipe((), origin).then("read", path=f"{folder}/a.png")).save(
+        tmp_path / "old.png"
+    )
     recipe = tiles.read(tmp_path / "old.png").recipe
     assert (recipe.model["path"], recipe.steps[0]["path"]) == ("run", "a.png")

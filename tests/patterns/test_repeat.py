@@ -12,7 +12,8 @@ from PIL import Image, ImageCms
 
 from sp_batik_jax.cli import main
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import colour, layouts, repeat, tiles
+from sp_batik_jax.patterns import colour, repeat, tiles
+from sp_batik_jax.symmetry import units
 
 
 @pytest.mark.parametrize("suffix", [".png", ".tif", ".jpg"])
@@ -29,11 +30,11 @@ def test_the_file_has_its_size_dpi_and_profile(cli, tile_file, suffix):
     assert np.abs(pixels[178:, 178:] - pixels[:-178, :-178].astype(int)).mean() <= (3 if suffix == ".jpg" else 0)
 
 
-@pytest.mark.parametrize("layout", layouts.LAYOUTS)
+@pytest.mark.parametrize("layout", units.LAYOUTS)
 def test_the_file_is_the_layout_repeated(layout, tmp_path):
     pixels = np.random.default_rng(0).integers(0, 256, (14, 10, 3), np.uint8)
     repeat.write(tiles.from_pixels(pixels), tmp_path / "a.png", repeat.Print("4.7x6.1in", layout, 10, "1in"))
-    expected = np.tile(layouts.unit(pixels, layout), (5, 5, 1))[:61, :47]
+    expected = np.tile(units.unit(pixels, units.cells(layout)), (5, 5, 1))[:61, :47]
     assert np.array_equal(Image.open(tmp_path / "a.png"), expected)
 
 

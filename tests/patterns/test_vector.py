@@ -8,8 +8,9 @@ from scipy import ndimage
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.patterns import colour, layouts, repeat, tiles, vector
+from sp_batik_jax.patterns import colour, repeat, tiles, vector
 from sp_batik_jax.printing import outlines
+from sp_batik_jax.symmetry import units
 
 
 def rendered(svg, width):
@@ -25,12 +26,14 @@ def test_the_outlines_stay_on_the_colours_edges(design):
     assert not ndimage.binary_erosion(wrong, np.ones((5, 5))).any()
 
 
-@pytest.mark.parametrize("layout", layouts.LAYOUTS)
+@pytest.mark.parametrize("layout", units.LAYOUTS)
 def test_the_page_shows_the_layout_at_the_tiles_size(layout):
     blocks = np.random.default_rng(0).choice(np.uint8([0, 255]), (6, 4, 3))
     tile = tiles.from_pixels(blocks.repeat(8, 0).repeat(8, 1))
     svg = vector.svg(tile, layout, tile_size="4cm", size="12x18cm")
-    assert np.array_equal(rendered(svg, 120)[5::10, 5::10], np.tile(layouts.unit(blocks, layout), (3, 3, 1))[:18, :12])
+    assert np.array_equal(
+        rendered(svg, 120)[5::10, 5::10], np.tile(units.unit(blocks, units.cells(layout)), (3, 3, 1))[:18, :12]
+    )
 
 
 def test_holes_and_lines_one_pixel_wide_are_kept_and_specks_are_not():

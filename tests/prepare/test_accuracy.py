@@ -1,6 +1,6 @@
 """How often `prepare` finds a known repeat and a known centre.
 
-The tests take a quick sample. For the figures in docs/prepare.md, run the whole sets:
+The tests take a quick sample. For the figures in docs/results.md, run the whole sets:
 
     python tests/data/repeats/test_accuracy.py FOLDER_OF_TEST_DATA [tuning | held-out | centres | cloth | other]...
 """

@@ -6,8 +6,9 @@ import pytest
 from scipy import ndimage
 
 from sp_batik_jax import config, images, symmetry
-from sp_batik_jax.data import inspection, sources, synthetic
+from sp_batik_jax.data import sources, synthetic
 from sp_batik_jax.errors import UserError
+from sp_batik_jax.prepare import advice
 from sp_batik_jax.symmetry import detection, seams
 
 P4M = symmetry.GROUPS["p4m"]
@@ -43,21 +44,21 @@ def test_a_vignette_does_not_pass_for_symmetry():
 
 def test_antialiasing_and_a_few_odd_files_pass_in_silence(capsys):
     shifted = [np.roll(synthetic.tile(design, 512), 1, axis=1) for design in range(7)]
-    tiles = [images.read(images.encode_jpeg(tile), 64) for tile in shifted] * 3 + [blotches("p1", 0)]
-    inspection.require_symmetry(np.stack(tiles), P4M, "config.symmetry.exact")
+    tiles = [images.as_tile(images.read(images.encode_jpeg(tile)), 64) for tile in shifted] * 3 + [blotches("p1", 0)]
+    advice.require_symmetry(np.stack(tiles), P4M, "config.symmetry.exact")
     assert capsys.readouterr().err == ""
 
 
 def test_a_missing_symmetry_is_refused_with_the_way_out():
     tiles = np.stack([blotches("pmm", seed, 32) for seed in range(8)])
-    inspection.require_symmetry(tiles, symmetry.parse_sets("hv")[0], "config.spe.flips")
+    advice.require_symmetry(tiles, symmetry.parse_sets("hv")[0], "config.spe.flips")
     with pytest.raises(UserError, match=r"100% of the images lack: n, p \(.*--config\.spe\.flips=pmm.*=inks"):
-        inspection.require_symmetry(tiles, symmetry.parse_sets("hvnp")[0], "config.spe.flips")
+        advice.require_symmetry(tiles, symmetry.parse_sets("hvnp")[0], "config.spe.flips")
 
 
 def test_a_rough_symmetry_trains_with_a_note(capsys):
     tiles = [(0.68 * blotches("p4m", seed) + 0.32 * blotches("p1", seed + 9)).astype(np.uint8) for seed in range(5)]
-    inspection.require_symmetry(tiles, P4M, "config.symmetry.exact")
+    advice.require_symmetry(tiles, P4M, "config.symmetry.exact")
     assert "roughly" in capsys.readouterr().err
 
 
@@ -95,8 +96,8 @@ def settings(command):
     ],
 )
 def test_advice_suits_the_machine_and_the_number_of_images(monkeypatch, gpu, group, count, size, start):
-    monkeypatch.setattr(inspection.devices, "expects_gpu", lambda: gpu)
-    suggested = settings(inspection.advice("tiles", group, count, ready=True).train)
+    monkeypatch.setattr(advice.devices, "expects_gpu", lambda: gpu)
+    suggested = settings(advice.commands("tiles", group, count, ready=True).train)
     assert (suggested.symmetry.exact, suggested.model.size, suggested.train.init_from) == (group, size, start)
 
 
@@ -110,11 +111,11 @@ def test_a_mostly_p4m_set_is_sent_back_to_its_photos_and_training_says_the_same(
     report = json.loads(cli("inspect", "tiles", "--json"))
     assert report["prepare_command"] == "sp-batik prepare photos --out=tiles --size=64 --group=p4m"
     with pytest.raises(UserError, match="67% of them have p4m") as refusal:
-        inspection.require_symmetry(sources.load("tiles", 64).images, P4M, "config.symmetry.exact", "tiles")
+        advice.require_symmetry(sources.load("tiles", 64).images, P4M, "config.symmetry.exact", "tiles")
     assert report["prepare_command"] in str(refusal.value)
     assert report["train_command"] in str(refusal.value)
     assert report["train_command"] in cli(*shlex.split(report["prepare_command"])[1:])
-    inspection.require_symmetry(sources.load("tiles", 64).images, P4M, "config.symmetry.exact")
+    advice.require_symmetry(sources.load("tiles", 64).images, P4M, "config.symmetry.exact")
 
 
 @pytest.mark.parametrize(("collection", "shape"), [("sixfold", "hexagonal"), ("parang", "rising at 45°")])
@@ -137,8 +138,8 @@ def test_hexagonal_and_oblique_repeats_are_named_before_and_after_preparing(
 
 def test_a_designs_own_hard_lines_are_not_seams(shared):
     repeats = [images.read(path) for path in sorted((shared / "data/repeats").glob("*.png"))]
-    assert sum(seams.is_flawed(each) for each in repeats) <= 3
-    assert sum(seams.is_flawed(each[:401, :367]) for each in repeats) >= 155
+    assert sum(bool(seams.along(each)) for each in repeats) <= 3
+    assert sum(bool(seams.along(each[:401, :367])) for each in repeats) >= 155
 
 
 def test_oblongs_have_no_diagonals_and_are_sent_to_prepare(cli, tmp_path):

@@ -16,7 +16,6 @@ from PIL import Image
 
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.patterns import tiles
 from sp_batik_jax.runs import sampling
 from sp_batik_jax.studio import app, server, shelf
 from sp_batik_jax.symmetry import cell
@@ -203,7 +202,7 @@ def test_an_own_image_is_kept_as_it_came_and_stays_transparent(client, model, fo
 
 def test_no_file_outside_the_favourites_can_be_named(client, model, tmp_path):
     (own := tmp_path / "own.png").write_bytes(images.encode_png(model.generate([0])[0]))
-    tile = json.dumps({"file": "../own.png", "pixels": tiles.digest(images.read(own))})
+    tile = json.dumps({"file": "../own.png", "pixels": images.digest(images.read(own))})
     assert client.get("/api/thumbnail", query_string={"tile": tile}).status_code == 400
 
 

@@ -55,7 +55,7 @@ def test_two_devices_continue_a_run_as_one_would(tiny_run, tiny_overrides, spawn
 def test_a_small_form_learns_and_spe_teaches_the_flips_that_it_enforces(tmp_path, monkeypatch):
     """Networks any narrower satisfy SPE by drawing nothing. These take enough steps to repay an optimised compile."""
     monkeypatch.setattr(devices, "compiler_options", lambda *_, **__: {"xla_backend_optimization_level": 1})
-    monkeypatch.setattr(stepper, "jitted", functools.cache(stepper.jitted.__wrapped__))
+    monkeypatch.setattr(stepper, "_jitted", functools.cache(stepper._jitted.__wrapped__))
     settings = config.load("spe_hv:small", {"data.source": "synthetic", "data.synthetic_count": 128})
 
     def samples(name, steps, weight):

@@ -24,7 +24,7 @@ from sp_batik_jax.gan import state, step
 from sp_batik_jax.gan.generator import Generator
 from sp_batik_jax.runs import checkpoints, model_file
 from sp_batik_jax.runs.folder import Run
-from sp_batik_jax.training import fine_tuning, loop, parts, saving
+from sp_batik_jax.training import fine_tuning, loop, parts, saver
 from sp_batik_jax.training.stepper import Stepper
 
 
@@ -36,7 +36,7 @@ def copy(tiny_run, tmp_path):
 def assert_same_state(run, other, at):
     ours, theirs = checkpoints.read(run, at), checkpoints.read(other, at)
     assert ours.keys() == theirs.keys()
-    for name in ours.keys() - {saving.SECONDS}:
+    for name in ours.keys() - {saver.SECONDS}:
         np.testing.assert_array_equal(ours[name], theirs[name], err_msg=name)
     assert run.generator_file(at).read_bytes() == other.generator_file(at).read_bytes()
 

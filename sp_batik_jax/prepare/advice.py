@@ -51,7 +51,8 @@ def program() -> str:
 
 
 def thumbnail(image: Picture, hexagonal: bool = False) -> Picture:
-    if hexagonal:
+    """The image at the size that symmetry is measured at. A file with no cell may still show that it is hexagonal."""
+    if hexagonal or detection.is_threefold(image):
         return pictures.resize(image, detection.SIZE, True, True)
     return pictures.resize(pictures.coarsened(image, 2 * detection.SIZE), detection.SIZE, wrap=seams.is_seamless(image))
 
@@ -82,7 +83,7 @@ def _train_words(source: str, group: str, count: int) -> list[str]:
     return words
 
 
-def advice(source: str, group: str | None, count: int, ready: bool) -> Advice:
+def commands(source: str, group: str | None, count: int, ready: bool) -> Advice:
     """What to run on this machine for `count` images of which most have `group`, or whose group is not yet known.
 
     They are `ready` if they are tiles that all have it. Otherwise they are prepared, if possible from their photos.
@@ -119,14 +120,14 @@ def require_symmetry(
         lacked = [name for name in wanted if shares[name] >= max(shares.values()) / 2]
         usual, share = usual_group(measured)
         ready = usual == detection.name(detection.common(measured))
-        commands = advice(source, usual, round(share * len(images)), ready)
+        advised = commands(source, usual, round(share * len(images)), ready)
         has = f"They share {usual}" if ready else f"{share:.0%} of them have {usual}, at least roughly"
         fitting = f"pass --{setting}={'' if usual == 'p1' and 'spe' in setting else usual}, or " * ready
         raise UserError(
             f"{setting} enforces a symmetry that {np.mean(largest > PLAINLY_LACKS):.0%} of the images lack: "
             f"{', '.join(lacked)} ({lacked[0]} is {_WORDS.get(lacked[0], 'a glide or shift')}). "
             f"{has} ({symmetry.ORIENTATIONS[usual]}), so {fitting}run "
-            f"{' and then '.join(f'`{command}`' for command in commands if command)}; "
+            f"{' and then '.join(f'`{command}`' for command in advised if command)}; "
             f"`inspect {shlex.quote(source)}` shows the details."
         )
     if (rough := np.mean(largest > detection.HAS)) > detection.ODD_SHARE:

@@ -1,18 +1,18 @@
-"""Ink fields from pixels, and the inks that a tile's fields print in."""
+"""Smooth fields from the share of each pixel that each ink covers, and flat artwork that stands for such fields."""
 
 import functools
 import math
 
 import numpy as np
 import scipy
-from jaxtyping import Float, Int, Int16, UInt8
+from jaxtyping import Int, Int16
 from PIL import Image
 
 from sp_batik_jax import images, symmetry
-from sp_batik_jax.inks import flat, palettes
-from sp_batik_jax.inks.flat import Cells, Flat, Labels, Planes
-from sp_batik_jax.patterns import layouts
-from sp_batik_jax.symmetry import detection, seams
+from sp_batik_jax.inks import palettes
+from sp_batik_jax.inks.flat import Flat, Labels, Planes
+from sp_batik_jax.symmetry import detection, seams, units
+from sp_batik_jax.symmetry.units import BLOCK, Cells
 
 # A picture that would need more than this is so fine that its pixels can stand for its fields.
 MAX_SAMPLES = 8 * 1024**2
@@ -24,9 +24,6 @@ _STAIRS = 0.8
 _AGREEMENT = (0.88, 0.94)
 # A blur shrinks a curve. Taking this much of a second blur away again puts it back.
 _UNSHRINK = 1 + math.sqrt(2)
-# An ink with less than this share (2 mm² at 10 cm) is only specks.
-_SPECKS = 2e-4
-_SURVEYED_SIDE = 256
 
 
 def _sharpened(planes: Planes) -> Planes:
@@ -66,7 +63,7 @@ def fit(covers: Planes, edges: str, operations: symmetry.Group) -> Int16[np.ndar
 
 def edges_of(pixels: images.Artwork) -> str:
     """How filters should read past the tile's edges: a tile that doesn't repeat can only be mirrored."""
-    return "reflect" if layouts.seams(pixels, "block", seams.shows) else "wrap"
+    return "reflect" if seams.along(pixels, test=seams.shows) else "wrap"
 
 
 def _covers(labels: Labels, inks: Int[np.ndarray, "_"]) -> Planes:
@@ -75,6 +72,8 @@ def _covers(labels: Labels, inks: Int[np.ndarray, "_"]) -> Planes:
 
 class Painted(Flat):
     """Flat artwork. `fields` has one channel, each pixel's place in the palette, and stands for the fields fitted."""
+
+    is_painted = True
 
     @functools.cached_property
     def levels(self) -> Int16[np.ndarray, "_ _ _"]:
@@ -86,12 +85,12 @@ class Painted(Flat):
         if self.fields.size * len(self.palette) <= _SMOOTHED_SAMPLES:
             return super()._controls(cells, rows, columns)
         # Its stairs are too fine to see, so no more than a patch of its fields need ever exist.
-        labels = flat.piece(self.fields[..., 0], cells, *(range(s.start - 1, s.stop + 1) for s in (rows, columns)))
+        labels = units.piece(self.fields[..., 0], cells, *(range(s.start - 1, s.stop + 1) for s in (rows, columns)))
         present = np.flatnonzero(np.bincount(labels.ravel()))
         return present, 64 * _sharpened(_covers(labels, present)).astype(float)
 
-    def strongest(self, shape: tuple[int, int], cells: Cells = flat.BLOCK) -> Labels:
-        return self.fields[..., 0] if shape == self.fields.shape[:2] else super().strongest(shape, cells)
+    def strongest(self, shape: tuple[int, int], cells: Cells = BLOCK) -> Labels:
+        return self.fields[..., 0] if shape == self.shape else super().strongest(shape, cells)
 
 
 def painted(pixels: images.Artwork) -> Painted | None:
@@ -104,60 +103,3 @@ def painted(pixels: images.Artwork) -> Painted | None:
     for label, colour in enumerate(palette):
         labels[(planes == colour[:, None, None]).all(axis=0)] = label
     return Painted(labels[..., None], palette)
-
-
-def inks(tile: Flat) -> tuple[palettes.Inks, UInt8[np.ndarray, "_"]]:
-    """The inks from dark to light, and each field's place among them. The place after the last is the bare cloth."""
-    found = palettes.dark_to_light(np.unique(tile.palette[tile.palette[:, 3:].all(axis=1), :3], axis=0))
-    return found, places(tile, found)
-
-
-def places(tile: Flat, colours: palettes.Inks) -> UInt8[np.ndarray, "_"]:
-    """Each field's place among colours that include the tile's, or the place after the last if it is bare cloth."""
-    same = (tile.palette[:, None, :3] == colours).all(axis=2) & tile.palette[:, None, 3:].all(axis=2)
-    return np.insert(same, len(colours), True, axis=1).argmax(axis=1).astype(np.uint8)
-
-
-def colour_table(colours: palettes.Inks, channels: int) -> UInt8[np.ndarray, "_ _"]:
-    """Each place's pixel, in RGB or with transparency."""
-    if channels == 3:
-        return colours
-    return np.vstack([np.insert(colours, 3, 255, axis=1), np.array(images.CLEAR, np.uint8)])
-
-
-def recoloured(tile: Flat, colours: palettes.Inks) -> Flat:
-    """The same fields, with a new colour for each ink. Inks given the same colour become one, and no curve moves."""
-    return type(tile)(tile.fields, colour_table(colours, tile.palette.shape[1])[inks(tile)[1]])
-
-
-def _areas(tile: Flat) -> Float[np.ndarray, "_"]:
-    """Each field's share of the tile, whatever size that is drawn at."""
-    height, width = (side * max(1, _SURVEYED_SIDE // max(tile.fields.shape[:2])) for side in tile.fields.shape[:2])
-    return np.bincount(tile.strongest((height, width)).ravel(), minlength=len(tile.palette)) / (height * width)
-
-
-def without_unused(tile: Flat, least: float = 0.0) -> Flat:
-    used = _areas(tile) > least
-    return Flat(np.ascontiguousarray(tile.levels[..., used]), tile.palette[used])
-
-
-def merged(tile: Flat, count: int) -> Flat:
-    """Joins the inks that look alike, then those that change the picture least, until `count` or fewer are left."""
-    colours, places = inks(tile)
-    areas = np.bincount(places, _areas(tile))[: len(colours)] + 1e-9
-    lab = palettes.on_cloth(colours)
-    distances, into = np.linalg.norm(lab[:, None] - lab, axis=2), np.arange(len(colours))
-    distinct = distances > palettes.ALIKE
-    while len(left := np.unique(into)) > 1:
-        pairs = [(a, b) for a in left for b in left if (areas[a], a) < (areas[b], b)]
-        small, large = min(pairs, key=lambda pair: (distinct[pair], areas[pair[0]] * distances[pair] ** 2))
-        if len(left) <= count and distinct[small, large]:
-            break
-        into[into == small] = large  # which keeps its colour, since a mean of two dyes is muddy
-        areas[large] += areas[small]
-    return recoloured(tile, colours[into])
-
-
-def printable(drawn: Flat) -> Flat:
-    """A model's tile with only the inks that are worth a screen."""
-    return merged(without_unused(drawn, _SPECKS), palettes.MAX_INKS)

@@ -1,7 +1,6 @@
-"""Films: where each ink prints, with lighter inks spread under darker ones."""
+"""Round footprints on a grid that may slant, for trapping and cleaning."""
 
 import numpy as np
-import pyvips
 from jaxtyping import Bool, Float
 
 Mask = Bool[np.ndarray, "_ _"]
@@ -18,11 +17,3 @@ def trap_disc(trap: float, steps: Float[np.ndarray, "2 2"]) -> Mask:
     """A trap is never rounded away to nothing."""
     sample = float(np.linalg.norm(steps, axis=0).max())
     return disc(max(trap + sample / 4, sample), steps)
-
-
-def film(places: pyvips.Image, ink: int, footprint: Mask | None) -> pyvips.Image:
-    """White but where an ink prints: in its own places, and as far as the footprint reaches under darker inks."""
-    if footprint is None or not ink:
-        return places != ink
-    spread = (places == ink).morph(np.where(footprint, 255, 128).tolist(), "dilate")  # 128 means either
-    return ~(spread & (places <= ink))

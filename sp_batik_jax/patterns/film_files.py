@@ -1,4 +1,4 @@
-"""The films that lie beside a tile or a print: their names, and keeping an earlier design's out of a new set."""
+"""The film files beside a tile or a print: their names, and keeping an earlier design's out of a new set."""
 
 import dataclasses
 import re
