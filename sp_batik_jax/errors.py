@@ -12,5 +12,6 @@ class Diverged(UserError):
 
 
 def require_range(what: str, value: float | int, low: int, high: int) -> None:
+    """Refuses a number outside these limits, or NaN. `what` names it for the user."""
     if not low <= value <= high:
         raise UserError(f"The {what} can't be {value}; give a number from {low:,} to {high:,}.")

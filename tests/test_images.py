@@ -206,9 +206,7 @@ def test_an_oblong_is_not_squashed():
 @pytest.mark.parametrize(("side", "size"), [(250, 64), (128, 32), (46, 64)])
 def test_resizing_keeps_a_tile_symmetric(group, side, size):
     blocks = noise(side // 2, side // 2, seed=side).repeat(2, axis=0).repeat(2, axis=1) // 128 * 255
-    resized = images.resize(
-        symmetry.copy_exact(blocks, group), size, True, symmetry.is_hexagonal(symmetry.group(group))
-    ).astype(int)
+    resized = images.resize(symmetry.copy_exact(blocks, group), size, wrap=True).astype(int)
     assert max(np.abs(op(resized) - resized).max() for op in symmetry.GROUPS[group]) <= 1
 
 

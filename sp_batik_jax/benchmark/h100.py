@@ -47,6 +47,7 @@ def compiled(config: ConfigDict) -> jax.stages.Compiled:
 
 
 def figures(config: ConfigDict) -> Result:
+    """The launches, traffic and memory of that program."""
     step = compiled(config)
     launches, memory = dict(traffic.kernels(step.as_text() or "")), step.memory_analysis()
     assert memory

@@ -35,6 +35,8 @@ CPU_IMAGES = 32
 
 
 class Setup(NamedTuple):
+    """What every measurement is given."""
+
     config: ConfigDict
     platform: str
     seconds: float = 2.0
@@ -42,6 +44,7 @@ class Setup(NamedTuple):
     profile: Path | None = None
 
     def changed(self, fields: dict[str, Any]) -> "Setup":
+        """With these fields of its config replaced."""
         return self._replace(config=configs.validate(configs.override(self.config, fields)))
 
     def images(self) -> UInt8[np.ndarray, "n s s 3"]:
@@ -51,15 +54,18 @@ class Setup(NamedTuple):
         return np.random.default_rng(0).integers(0, 256, (count, size, size, 3), np.uint8)
 
     def lpips_weights(self) -> Weights | None:
+        """None if the step needs none."""
         if not parts.needs_lpips(self.config):
             return None
         return lpips.random() if self.random_weights else lpips.load(self.config.pretrained_dir)
 
     def untrained(self) -> tuple[state.Gan, state.State]:
+        """The config's parts, and their state at step 0."""
         gan = parts.from_config(self.config, self.lpips_weights())
         return gan, state.initial(gan, self.config.seed)
 
     def model(self) -> Model:
+        """An untrained generator, ready to draw."""
         gan, start = self.untrained()
         return Model(calibration.snapshot(self.config, gan.generator, 0, start.ema, start.g.singulars))
 
@@ -94,6 +100,7 @@ def _settled(step: Callable[[], object], wait: Callable[[], float], setup: Setup
 
 
 def machine(batch_size: int) -> Work:
+    """The devices and cores that the other parts will have."""
     yield {
         "platform": jax.default_backend(),
         "device": jax.devices()[0].device_kind,
@@ -115,10 +122,12 @@ def _first_step(setup: Setup) -> tuple[Stepper, Result]:
 
 
 def start(setup: Setup) -> Work:
+    """From launch to the end of the first step."""
     yield _first_step(setup)[1]
 
 
 def our_step(setup: Setup) -> Work:
+    """The step that training calls: its time, memory, arithmetic and traffic."""
     training, found = _first_step(setup)
     yield found
     seconds, peak = _settled(training.advance, training.wait, setup), _megabytes(_peak_on_device())
@@ -135,6 +144,7 @@ def our_step(setup: Setup) -> Work:
 
 
 def twin_step(mode: str, setup: Setup) -> Work:
+    """The twin's step, "eager" or "tuned": its time and memory."""
     from sp_batik_jax.interop import timing
 
     with timing.tuned_kernels():
@@ -184,6 +194,7 @@ def checkpoint(setup: Setup) -> Work:
 
 
 def compile_for_h100(setup: Setup) -> Work:
+    """What the step would launch on a card that is not there."""
     yield h100.figures(setup.config)
 
 

@@ -96,6 +96,7 @@ def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> R
 
 
 def measure(setup: Setup, machine: Result, chosen: Collection[str]) -> Result:
+    """Runs the chosen parts, and returns the report."""
     with tempfile.TemporaryDirectory() as empty:
         jobs = [job(part, setup) for part in chosen if part not in ("start", "step")]
         if "start" in chosen:  # the step's own process gives the cached start
@@ -139,6 +140,7 @@ def _rows(report: Result) -> Iterator[tuple[str, str]]:
 
 
 def table(report: Result) -> str:
+    """The report for a terminal."""
     device = (
         f"{report['cores']} CPU cores" if report["platform"] == "cpu" else f"{report['devices']} × {report['device']}"
     )

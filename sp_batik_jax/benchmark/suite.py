@@ -59,6 +59,7 @@ def _targets(results: Mapping[str, Result]) -> Iterator[tuple[str, float | None,
 
 
 def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> Result:
+    """The headline's report, with each row's times and a verdict on each target."""
     rows = {}
     for row in ROWS:
         its_own = {part: results[f"{row} {part}"] for part in ("step", "tuned")}
@@ -77,6 +78,7 @@ def summarise(setup: Setup, machine: Result, results: Mapping[str, Result]) -> R
 
 
 def measure(setup: Setup, machine: Result, overrides: Mapping[str, Any], at_once: int, seconds: float) -> Result:
+    """Runs as much of the suite as fits in `seconds`, and returns the report."""
     deadline = time.monotonic() + seconds
     with tempfile.TemporaryDirectory() as folder:
         results = in_waves(plan(setup, overrides, at_once, folder), deadline, reserve=setup.seconds + 1)
@@ -84,6 +86,8 @@ def measure(setup: Setup, machine: Result, overrides: Mapping[str, Any], at_once
 
 
 def table(report: Result) -> str:
+    """The report for a terminal."""
+
     def number(value: float | None) -> str:
         return f"{'-':>10}" if value is None else f"{value:10,.2f}"
 

@@ -99,6 +99,7 @@ def _skip_last_collection() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs one command. Anything that a user can put right ends as one line and a non-zero exit."""
     _silence_orbax()
     atexit.register(_skip_last_collection)
     for ending in devices.ending_signals():  # so that partial files are cleared away

@@ -1,3 +1,5 @@
+"""`benchmark`: time the step, sampling and scoring, beside the PyTorch twin."""
+
 import argparse
 import json
 import time

@@ -1,3 +1,5 @@
+"""`export RUN`: a generator as one file."""
+
 import argparse
 from pathlib import Path
 

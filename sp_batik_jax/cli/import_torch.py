@@ -1,3 +1,5 @@
+"""`import-torch`: a run from a FastGAN checkpoint."""
+
 import argparse
 import shlex
 from pathlib import Path

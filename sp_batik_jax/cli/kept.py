@@ -1,3 +1,5 @@
+"""`kept RUN`: what a run keeps on disk and why."""
+
 import argparse
 from pathlib import Path
 

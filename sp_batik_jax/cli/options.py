@@ -15,6 +15,7 @@ def add_overrides(parser: argparse.ArgumentParser) -> None:
 
 
 def add_config(parser: argparse.ArgumentParser, default: str | None = None, required: bool = True) -> None:
+    """`--config`, and the settings that override it."""
     parser.add_argument(
         "--config",
         default=default,
@@ -25,6 +26,7 @@ def add_config(parser: argparse.ArgumentParser, default: str | None = None, requ
 
 
 def add_model(parser: argparse.ArgumentParser, optional: bool = False) -> None:
+    """The model to draw from, and `--step`."""
     about = "a run folder, an exported model, or `starter`" + (", which is the default" if optional else "")
     parser.add_argument(
         "model", metavar="RUN", type=Path, nargs="?" if optional else None, default="starter", help=about
@@ -33,6 +35,7 @@ def add_model(parser: argparse.ArgumentParser, optional: bool = False) -> None:
 
 
 def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    """`--overwrite`, without which no command replaces a file."""
     parser.add_argument("--overwrite", action="store_true", help="replace files that are already there")
 
 

@@ -6,10 +6,17 @@ import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sp_batik_jax.cli import options
 from sp_batik_jax.errors import UserError
+
+if TYPE_CHECKING:
+    from sp_batik_jax.patterns.pieces import Piece
+    from sp_batik_jax.patterns.tiles import Tile
+    from sp_batik_jax.runs.sampling import Model
+else:  # `--help` imports none of them
+    Model = Piece = Tile = Any
 
 SEED_HELP = "a seed, or a PNG that this model drew"
 PALETTE_HELP = (
@@ -19,6 +26,7 @@ PALETTE_HELP = (
 
 
 def add_pixels(parser: argparse.ArgumentParser) -> None:
+    """`--pixels`, the side of the tiles that are written."""
     parser.add_argument(
         "--pixels",
         type=int,
@@ -28,6 +36,7 @@ def add_pixels(parser: argparse.ArgumentParser) -> None:
 
 
 def add_drawing(parser: argparse.ArgumentParser, out: str = "out", what: str = "a folder") -> None:
+    """The model, how it draws and where to write."""
     options.add_model(parser)
     parser.add_argument(
         "--truncation", type=float, default=1.0, help="below 1, seeds give more typical, less varied tiles (default: 1)"
@@ -57,6 +66,7 @@ def add_tile(parser: argparse.ArgumentParser, out_help: str) -> None:
 
 
 def add_layout(parser: argparse.ArgumentParser) -> None:
+    """How tiles lie on the cloth."""
     parser.add_argument("--layout", default="block", help="block, half-drop, brick or mirror (default: block)")
     parser.add_argument("--tile-size", default="10cm", metavar="LENGTH", help="one tile's width (default: 10cm)")
     parser.add_argument("--angle", type=float, default=0, metavar="DEGREES", help="turn the pattern anticlockwise")
@@ -84,7 +94,7 @@ def add_piece(parser: argparse.ArgumentParser, size_help: str) -> None:
     )
 
 
-def load_model(args: argparse.Namespace) -> Any:
+def load_model(args: argparse.Namespace) -> Model:
     """The model, after saying which step it is: unasked, that is the best-scored one, which may be long past."""
     from sp_batik_jax.runs.folder import Run
     from sp_batik_jax.runs.sampling import load
@@ -104,7 +114,7 @@ def palette_of(text: str, colours: int | None) -> str:
     return swatches.read(text, colours) if re.search(r"[./\\]", text) else text
 
 
-def load_tile(args: argparse.Namespace, keep_size: bool = False) -> Any:
+def load_tile(args: argparse.Namespace, keep_size: bool = False) -> Tile:
     """The tile, in the colours asked for."""
     from sp_batik_jax.patterns import colour, tiles
 
@@ -114,7 +124,7 @@ def load_tile(args: argparse.Namespace, keep_size: bool = False) -> Any:
     return colour.apply(tiles.read(args.tile), args.colours, palette, args.in_order, args.symmetry, keep_size)
 
 
-def load_piece(args: argparse.Namespace) -> Any:
+def load_piece(args: argparse.Namespace) -> Piece:
     """The piece to print. When colours are asked for, its border and corner take the tile's."""
     from sp_batik_jax.patterns import colour, repeat, tiles
 
@@ -126,7 +136,7 @@ def load_piece(args: argparse.Namespace) -> Any:
     return repeat.Piece(tile, settings, edging[0], edging[1])
 
 
-def designs_of(model: Any, text: str, truncation: float) -> list[dict[str, Any]]:
+def designs_of(model: Model, text: str, truncation: float) -> list[dict[str, Any]]:
     """The designs of a list of seeds, or the one recorded in a file."""
     from sp_batik_jax.patterns import designs, remake
 
@@ -141,7 +151,8 @@ def designs_of(model: Any, text: str, truncation: float) -> list[dict[str, Any]]
     return [recipe.steps[0]["design"]]
 
 
-def design_of(model: Any, text: str, truncation: float) -> dict[str, Any]:
+def design_of(model: Model, text: str, truncation: float) -> dict[str, Any]:
+    """`designs_of`, where exactly one is wanted."""
     first, *others = designs_of(model, text, truncation)
     if others:
         raise UserError(f"{text!r} is several seeds; give one.")
@@ -149,18 +160,21 @@ def design_of(model: Any, text: str, truncation: float) -> dict[str, Any]:
 
 
 def report_tiles(paths: Sequence[Path]) -> None:
+    """Says where the tiles went. Of several paths, the last is their contact sheet."""
     if len(paths) == 1:
         print(f"Wrote {paths[0]}")
     else:
         print(f"Wrote {len(paths) - 1:,} tiles to {paths[0].parent}; see them together in {paths[-1]}")
 
 
-def report_changes(piece: Any) -> None:
+def report_changes(piece: Piece) -> None:
+    """Says how what is printed differs from what was drawn."""
     for note in piece.notes():
         print(note)
 
 
-def warn_of_seams(piece: Any) -> None:
+def warn_of_seams(piece: Piece) -> None:
+    """In the piece's tile and in its border."""
     from sp_batik_jax.symmetry import units
 
     if warning := piece.tile.seam_warning(piece.settings.layout):

@@ -1,3 +1,5 @@
+"""`verify`: the networks and the step against the PyTorch twin."""
+
 import argparse
 import json
 import math

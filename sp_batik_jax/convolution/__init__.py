@@ -41,14 +41,14 @@ def conv(
     stride: int = 1,
     padding: Padding = 0,
     prepared: Array | None = None,
-) -> Float[Array, "n _ _ cout"]:
+) -> Float[Array, "n _height _width cout"]:
     """Zero-padded cross-correlation in the dtype of `x`."""
     pads = ((padding, padding), (padding, padding)) if isinstance(padding, int) else padding
     kernel = kernel.astype(x.dtype)
     return cpu.conv(x, kernel, stride, pads, prepared) if _on_cpu() else _in_eights(x, kernel, stride, pads)
 
 
-def prepare(kernel: Float[Array | np.ndarray, "_ _ _ _"]) -> Array | None:
+def prepare(kernel: Float[Array | np.ndarray, "kh kw cin cout"]) -> Array | None:
     """Work that `conv` need do only once for a frozen kernel."""
     wanted = _on_cpu() and winograd.suits(kernel.shape)
     return jax.device_put(winograd.transform(np.asarray(kernel))) if wanted else None
@@ -60,14 +60,15 @@ def upsample(x: Float[Array, "n h w c"]) -> Float[Array, "n 2*h 2*w c"]:
     return jnp.broadcast_to(x[:, :, None, :, None], (n, h, 2, w, 2, c)).reshape(n, 2 * h, 2 * w, c)
 
 
-def pad_edges(x: Float[Array, "n h w c"], width: int, edges: Edges) -> Float[Array, "n _ _ c"]:
+def pad_edges(x: Float[Array, "n h w c"], width: int, edges: Edges) -> Float[Array, "n _height _width c"]:
+    """Adds `width` pixels all round, filled as `edges` say."""
     x = jnp.pad(x, ((0, 0), (width, width), (0, 0), (0, 0)), edges[0])
     return jnp.pad(x, ((0, 0), (0, 0), (width, width), (0, 0)), edges[1])
 
 
 def edge_conv(
     x: Float[Array, "n h w cin"], kernel: Float[Array, "kh kw cin cout"], stride: int, padding: int, edges: Edges
-) -> Float[Array, "n _ _ cout"]:
+) -> Float[Array, "n _height _width cout"]:
     """`conv` with the padding filled as `edges` say."""
     if edges == ZEROS:
         return conv(x, kernel, stride, padding)

@@ -119,4 +119,5 @@ _gradient_as_stored = plain.with_gradients(once, lambda g, _: once(once(g).trans
 
 
 def conv(x: Maps, kernel: Kernel, stride: int, pads: Pads, transformed: Array | None) -> Maps:
+    """In whichever form is fastest for these shapes."""
     return once(_fastest(once(x), _gradient_as_stored(kernel), stride, pads, transformed))

@@ -9,8 +9,8 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jaxtyping import Array, Float
 
-Maps = Float[Array, "_ _ _ _"]
-Kernel = Float[Array, "_ _ _ _"]
+Maps = Float[Array, "_n _height _width _channels"]
+Kernel = Float[Array, "_kh _kw _cin _cout"]
 Pads = tuple[tuple[int, int], tuple[int, int]]
 NO_PADS: Pads = ((0, 0), (0, 0))
 # Stores an array. Otherwise XLA's CPU backend works it out again, a number at a time, in each copy that reads it.
@@ -18,6 +18,7 @@ once = lax.optimization_barrier
 
 
 def conv(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
+    """Channels last, as XLA runs it with no help."""
     return lax.conv_general_dilated(x, kernel, (stride, stride), pads, dimension_numbers=("NHWC", "HWIO", "NHWC"))
 
 
@@ -28,6 +29,7 @@ def fitted(x: Maps, before: tuple[int, int], shape: tuple[int, int]) -> Maps:
 
 
 def is_product(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> bool:
+    """Whether the convolution is just a matrix product."""
     return pads == NO_PADS and (kernel.shape[:2] == x.shape[1:3] or (*kernel.shape[:2], stride) == (1, 1, 1))
 
 

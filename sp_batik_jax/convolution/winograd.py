@@ -12,11 +12,11 @@ from sp_batik_jax.convolution.plain import Maps, Pads, fitted, once
 _POINTS = (0, 1, -1, 0.5, -2)
 
 
-def _evaluation(terms: int) -> Float[np.ndarray, "6 _"]:
+def _evaluation(terms: int) -> Float[np.ndarray, "6 terms"]:
     return np.vstack([np.vander(_POINTS, terms, increasing=True), np.eye(terms)[-1]])
 
 
-def _along_both_axes(matrix: Float[np.ndarray, "_ _"], values: Any) -> Any:
+def _along_both_axes(matrix: Float[np.ndarray, "_outputs _inputs"], values: Any) -> Any:
     return np.kron(matrix, matrix).astype(values.dtype) @ values.reshape(matrix.shape[1] ** 2, -1)
 
 
@@ -26,10 +26,11 @@ def suits(shape: tuple[int, ...]) -> bool:
 
 
 def transform(kernel: Float[Array | np.ndarray, "3 3 cin cout"]) -> Float[Array | np.ndarray, "36 cin cout"]:
+    """The kernel as `conv` takes it."""
     return _along_both_axes(_evaluation(3), kernel).reshape(36, *kernel.shape[2:])
 
 
-def conv(x: Maps, transformed: Float[Array, "36 _ _"], pads: Pads) -> Maps:
+def conv(x: Maps, transformed: Float[Array, "36 _cin _cout"], pads: Pads) -> Maps:
     """Not for bfloat16: the transforms magnify rounding errors several times."""
     n, channels = len(x), x.shape[-1]
     height, width = (side + sum(pad) - 2 for side, pad in zip(x.shape[1:3], pads, strict=True))

@@ -197,6 +197,7 @@ def over_files(
 
 
 def with_cell(file: Path | bytes) -> tuple[images.Picture, Cell | None]:
+    """A file's image, and the cell that it declares, if any."""
     image = images.read(file)
     try:
         return image, images.cell_of(file)
@@ -205,6 +206,7 @@ def with_cell(file: Path | bytes) -> tuple[images.Picture, Cell | None]:
 
 
 def listed(names: Iterable[str], most: int) -> str:
+    """Such as "a.png, b.png and 3 more"."""
     names = list(names)
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 

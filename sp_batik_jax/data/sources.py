@@ -36,6 +36,8 @@ MEMORY_LIMIT_BYTES = 2 * 2**30
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
+    """A whole set at one size."""
+
     images: Stack
     """In lattice coordinates, each flipped as it must be to lie in the typical cell."""
     names: Sequence[str]
@@ -45,6 +47,7 @@ class Dataset:
 
     @property
     def cell(self) -> Cell:
+        """The one that stands for all the images."""
         return self.typical.cell
 
 

@@ -24,7 +24,7 @@ class EfficientAttention(nn.Module):
         n, h, w, channels = x.shape
         project = functools.partial(Conv, bias=True, spectral=self.spectral, std=self.std)
 
-        def by_head(name: str, features: int) -> Float[Array, "n positions heads _"]:
+        def by_head(name: str, features: int) -> Float[Array, "n positions heads _channels"]:
             return project(features, name=name)(x).reshape(n, h * w, self.heads, -1)
 
         keys = nn.softmax(by_head("keys", self.key_channels).astype(float), axis=1).astype(x.dtype)
@@ -34,7 +34,7 @@ class EfficientAttention(nn.Module):
         return x + project(channels, name="reprojection")(attended)
 
 
-def neighbourhoods(x: Float[Array, "n h w c"], size: int, edges: Edges) -> Float[Array, "n h w _ c"]:
+def neighbourhoods(x: Float[Array, "n h w c"], size: int, edges: Edges) -> Float[Array, "n h w _footprint c"]:
     """Each pixel's size² neighbours, row by row. Taking one axis at a time needs 2·size slices, not size²."""
     n, h, w, channels = x.shape
     padded = pad_edges(x, size // 2, edges)

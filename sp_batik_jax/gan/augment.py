@@ -16,6 +16,8 @@ Offsets = Int[Array, "n 2"]
 
 
 class AugmentDraws(NamedTuple):
+    """DiffAug's random numbers for one batch."""
+
     brightness: Float[Array, " n"]  # added
     saturation: Float[Array, " n"]  # scales about each pixel's mean
     contrast: Float[Array, " n"]  # scales about the image's mean
@@ -37,6 +39,7 @@ def draw(random: Random, name: str, shape: tuple[int, ...]) -> AugmentDraws:
 
 
 def color(x: Images, draws: AugmentDraws) -> Images:
+    """Changes each image's brightness, saturation and contrast."""
     brightness, saturation, contrast = (each[:, None, None, None] for each in draws[:3])
     # Saturation leaves the image's mean alone, so both means can be taken from the input in one pass.
     grey = x.mean(-1, keepdims=True)
@@ -45,7 +48,9 @@ def color(x: Images, draws: AugmentDraws) -> Images:
 
 
 def cutout(x: Images, centre: Offsets) -> Images:
-    def inside(axis: int) -> Shaped[Array, "n _"]:
+    """Zeroes a rectangle of half each side."""
+
+    def inside(axis: int) -> Shaped[Array, "n _side"]:
         side = x.shape[1 + axis]
         offset = jnp.arange(side) - centre[:, axis, None] + side // 4
         return (offset >= 0) & (offset < side // 2)
@@ -54,6 +59,7 @@ def cutout(x: Images, centre: Offsets) -> Images:
 
 
 def diffaug(x: Images, policy: Sequence[str], random: Random, name: str, edges: Edges = ZEROS) -> Images:
+    """Applies what the policy names. Batches with different names get independent draws."""
     draws = draw(random, name, x.shape)
     if "color" in policy:
         x = color(x, draws)

@@ -17,6 +17,8 @@ DECODER_CHANNELS = {16: 128, 32: 64, 64: 64, 128: 32}
 
 
 class Reconstructions(NamedTuple):
+    """The real images as decoded from the full-size branch, from the small one, and from a quarter of a map."""
+
     big: Features
     small: Features
     part: Features
@@ -31,6 +33,8 @@ def quarter_of(x: Features, quarter: Int[Array, ""]) -> Features:
 
 
 class DownBlock(nn.Module):
+    """Halves a map, as the mean of a strided path and a pooled one."""
+
     features: int
     batches: int
 
@@ -43,6 +47,8 @@ class DownBlock(nn.Module):
 
 
 class Decoder(nn.Module):
+    """From a feature map back to an image of `size`."""
+
     size: int
     width: float
 

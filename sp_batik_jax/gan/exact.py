@@ -31,8 +31,10 @@ class ExactGenerator(Generator):
 
     @nn.nowrap
     def window(self, tiles: Pixels) -> Pixels:
+        """The part that the mirrors bound."""
         return symmetry.window(tiles, self.group)
 
     @nn.nowrap
     def unfold(self, windows: Pixels) -> Pixels:
+        """Mirrors windows out to whole tiles."""
         return symmetry.unfold(windows, self.group)

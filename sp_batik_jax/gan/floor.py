@@ -11,12 +11,12 @@ from jaxtyping import Array, Float
 
 from sp_batik_jax.gan.losses import Distance, Scalar
 
-Tiles = Float[Array, "n _ _ 3"]
+Tiles = Float[Array, "n _height _width 3"]
 # Fading a lopsided tile lowers SPE twice as fast as it raises a shortfall, so this holds it at 4/5 of its floor.
 STRENGTH = 8
 
 
-def contrast(tiles: Float[Array | np.ndarray, "n _ _ 3"]) -> Float[Array | np.ndarray, " n"]:
+def contrast(tiles: Float[Array | np.ndarray, "n _height _width 3"]) -> Float[Array | np.ndarray, " n"]:
     """The RMS deviation of each tile's pixels from its mean colour."""
     return tiles.__array_namespace__().sqrt(tiles.var((1, 2)).mean(1) + 1e-12)
 

@@ -17,8 +17,8 @@ from sp_batik_jax.gan.randomness import Random
 CHANNELS = {4: 1024, 8: 512, 16: 256, 32: 128, 64: 128, 128: 64, 256: 32, 512: 16, 1024: 8}
 NOISY_LEVELS = (8, 32, 128, 512)
 Latents = Float[Array, "n latent"]
-Noise = dict[str, Float[Array, "n _ _ 1"]]
-Pixels = Shaped[Array, "n _ _ 3"]
+Noise = dict[str, Float[Array, "n _height _width 1"]]
+Pixels = Shaped[Array, "n _height _width 3"]
 
 
 def small_size(size: int) -> int:
@@ -71,6 +71,7 @@ class Generator(nn.Module):
 
     @nn.nowrap
     def inputs(self, random: Random, count: int) -> tuple[Latents, Noise]:
+        """Latents and noise for a batch."""
         noise = self.split_noise(random.normal("noise", (count, self.noise_size())))
         return random.normal("z", (count, self.latent)), noise
 
@@ -82,6 +83,7 @@ class Generator(nn.Module):
 
     @nn.nowrap
     def noise_size(self) -> int:
+        """How many normal numbers one image takes."""
         return sum(map(math.prod, self.noise_shapes().values()))
 
     @nn.nowrap
@@ -95,16 +97,20 @@ class Generator(nn.Module):
 
     @nn.nowrap
     def map_shape(self, level: int) -> tuple[int, int]:
+        """The height and width of the map whose longer side is `level`."""
         return level, level
 
     @nn.nowrap
     def edges(self) -> Edges:
+        """How convolutions fill what lies beyond a map."""
         return ZEROS
 
     @nn.nowrap
     def window(self, tiles: Pixels) -> Pixels:
+        """The part of each tile that the networks draw and see."""
         return tiles
 
     @nn.nowrap
     def unfold(self, windows: Pixels) -> Pixels:
+        """Whole tiles from their windows."""
         return windows

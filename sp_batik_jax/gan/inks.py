@@ -80,6 +80,7 @@ class InkGenerator(ExactGenerator):
 
     @nn.nowrap
     def inputs(self, random: Random, count: int) -> tuple[Latents, dict[str, Array]]:
+        """Latents, and in place of noise the sharpness that this step has reached."""
         sharpness = SHARPNESS * jnp.minimum(1, (1 + 2 * random.step / SOFT_STEPS) / 3)
         return random.normal("z", (count, self.latent)), {"sharpness": sharpness}
 

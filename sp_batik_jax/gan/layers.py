@@ -10,25 +10,29 @@ from sp_batik_jax.convolution import ZEROS, Edges, edge_conv, up_conv
 from sp_batik_jax.gan import spectral
 from sp_batik_jax.gan.randomness import normal_initialiser
 
-Features = Float[Array, "_ _ _ _"]
+Features = Float[Array, "_n _height _width _channels"]
 STD = 0.02  # of the starting kernels and BN scales
 BN_EPSILON = 1e-5
 
 
 def scaled(channels: int, width: float) -> int:
+    """A layer's channels in a network of this relative width."""
     return max(4, round(channels * width))
 
 
 def leaky_relu(x: Features) -> Features:
+    """With FastGAN's slope."""
     return nn.leaky_relu(x, 0.2)
 
 
 def glu(x: Features) -> Features:
+    """Half the channels, gated by the other half."""
     value, gate = jnp.split(x, 2, axis=-1)
     return value * nn.sigmoid(gate)
 
 
 def average_pool(x: Features, factor: int) -> Features:
+    """Over squares of `factor` pixels a side."""
     n, h, w, c = x.shape
     return x.reshape(n, h // factor, factor, w // factor, factor, c).mean((2, 4))
 

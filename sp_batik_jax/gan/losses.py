@@ -16,10 +16,12 @@ from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.gan.spectral import Tree
 
 Scalar = Float[Array, ""]
-Logits = Float[Array, "_ _"]
+Logits = Float[Array, "_n _logits"]
 
 
 class Images(NamedTuple):
+    """A batch at both of the sizes that FastGAN draws and judges."""
+
     big: Features
     small: Features
 
@@ -28,9 +30,11 @@ class Distance(struct.PyTreeNode):
     """From each image to its counterpart, in two stages so that an image used twice is embedded once."""
 
     def embed(self, images: Features) -> Any:
+        """The form in which images are compared."""
         return images
 
     def between(self, a: Any, b: Any) -> Float[Array, " n"]:
+        """From each embedded image to its counterpart."""
         raise NotImplementedError
 
     def __call__(self, a: Features, b: Features) -> Float[Array, " n"]:
@@ -44,6 +48,7 @@ class PixelDistance(Distance):
     reduction: str = struct.field(pytree_node=False, default="mean")
 
     def between(self, a: Features, b: Features) -> Float[Array, " n"]:
+        """In float32 or wider, whatever the images are."""
         errors = jnp.abs(a.astype(float) - b) ** self.power
         if self.reduction == "norm":  # the small term gives equal images a gradient of 0 rather than NaN
             return (errors.sum((1, 2, 3)) + 1e-20) ** (1 / self.power)
@@ -61,12 +66,13 @@ def resize_nearest(x: Features, side: int) -> Features:
     return jax.lax.slice(x, (0,) * 4, x.shape, (1, stride, stride, 1)) if stride else upsample(x)
 
 
-def interleave(*batches: Float[Array, "n *image"]) -> Float[Array, "_ *image"]:
+def interleave(*batches: Float[Array, "n *image"]) -> Float[Array, "_joined *image"]:
     """Joins batches image by image, so that on several devices no image has to move."""
     return jnp.stack(batches, axis=1).reshape(-1, *batches[0].shape[1:])
 
 
 def reconstruction_targets(real: Images, quarter: Int[Array, ""]) -> Reconstructions:
+    """What the three decoders should draw, all at the small size."""
     part = resize_nearest(quarter_of(real.big, quarter), max(real.small.shape[1:3]))
     return Reconstructions(real.small, real.small, part)
 
@@ -101,12 +107,15 @@ class Critic(struct.PyTreeNode):
         return images
 
     def init(self, key: Array, seen: Any) -> Any:
+        """The network's starting variables, given a `view`."""
         return self.network.init(key, *seen, jnp.int32(0) if self.distance else None)
 
     def logits(self, weights: Tree, seen: Any) -> Logits:
+        """A row for each image in a `view`."""
         return self.network.apply({"params": weights}, *seen)[0]
 
     def d_loss(self, weights: Tree, real: Any, fake: Any, random: Random) -> Verdict:
+        """The hinge with FastGAN's margins, drawn from 0.8 to 1, and any reconstruction errors."""
         quarter = random.choice("quarter", 4) if self.distance else None
         run: Callable[..., Any] = self.network.apply
         logits, decoded = run({"params": weights}, *map(interleave, real, fake), quarter, batches=2)
@@ -121,4 +130,5 @@ class Critic(struct.PyTreeNode):
         return Verdict(terms, logits[0::2], logits[1::2], pictures)
 
     def g_loss(self, weights: Tree, fake: Any) -> Scalar:
+        """−mean D(fake)."""
         return -self.logits(weights, fake).mean()

@@ -19,12 +19,15 @@ class Random(NamedTuple):
     step: Number
 
     def key(self, name: str) -> Array:
+        """The key of the draw that has this name."""
         return jax.random.fold_in(jax.random.fold_in(jax.random.key(self.seed), self.step), zlib.crc32(name.encode()))
 
     def normal(self, name: str, shape: tuple[int, ...]) -> Float[Array, "..."]:
+        """With mean 0 and deviation 1."""
         return jax.random.normal(self.key(name), shape, jnp.float32).astype(float)
 
     def uniform(self, name: str, shape: tuple[int, ...]) -> Float[Array, "..."]:
+        """From 0 up to 1."""
         return jax.random.uniform(self.key(name), shape, jnp.float32).astype(float)
 
     def choice(self, name: str, count: int, shape: tuple[int, ...] = ()) -> Int[Array, "..."]:

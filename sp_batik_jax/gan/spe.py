@@ -12,10 +12,11 @@ from sp_batik_jax.gan.losses import Distance, PixelDistance, Scalar
 from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.symmetry import Operation
 
-Tiles = Float[Array, "n _ _ 3"]
+Tiles = Float[Array, "n _height _width 3"]
 
 
 def spe(tiles: Tiles, flips: Sequence[Operation], similarity: Distance) -> Scalar:
+    """The equation above, averaged over the batch."""
     flipped = jnp.stack([flip(tiles) for flip in flips])
     return jax.vmap(similarity, in_axes=(None, 0))(tiles, flipped).mean()
 
@@ -30,6 +31,7 @@ class Spe(struct.PyTreeNode):
     at_random: bool = struct.field(pytree_node=False, default=False)
 
     def turn(self, random: Random) -> Array:
+        """Which of the `sets` this step enforces."""
         return random.choice("spe", len(self.sets)) if self.at_random else jnp.asarray(random.step % len(self.sets))
 
     def outputs(self, big: Tiles, small: Tiles) -> list[Tiles]:

@@ -15,11 +15,13 @@ from jaxtyping import Array, Float
 
 Tree = dict[str, Any]
 Kernel = Float[Array | np.ndarray, "cout kh kw cin"]
-Vector = Float[Array | np.ndarray, " _"]
+Vector = Float[Array | np.ndarray, " _channels"]
 Value = Float[Array | np.ndarray, ""]
 
 
 class Singular(NamedTuple):
+    """A kernel's largest singular value and its vectors, as far as power iteration has found them."""
+
     u: Vector  # one entry for each output channel
     v: Vector
     sigma: Value

@@ -61,16 +61,21 @@ class Gan(struct.PyTreeNode):
 
 
 class Player(NamedTuple):
+    """One side of the game: the generator, or all the critics."""
+
     params: Tree
     singulars: Tree  # always from one iteration on exactly these parameters
     optimiser: optax.OptState
 
     @property
     def weights(self) -> Tree:
+        """The parameters as the networks use them, spectrally normalised."""
         return spectral.normalise(self.params, self.singulars)
 
 
 class State(NamedTuple):
+    """Everything that a checkpoint must hold."""
+
     step: Number
     seed: Number
     g: Player
@@ -103,6 +108,7 @@ _compiled_variables = jax.jit(_variables, compiler_options={"xla_backend_optimiz
 
 
 def initial(gan: Gan, seed: Number) -> State:
+    """The state at step 0, with weights drawn from the seed."""
     return start(gan, seed, *_compiled_variables(gan, jnp.uint32(seed)))
 
 

@@ -28,6 +28,8 @@ class Batch(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What a step has to show, beside the next state."""
+
     losses: Losses  # every term, and the totals "d" and "g"
     verdicts: dict[str, Verdict]
     g_gradients: Tree
@@ -42,6 +44,7 @@ def _batch(gan: Gan, raw: Images, big: Array, small: Array) -> Batch:
 
 
 def reals(gan: Gan, tiles: Tiles, random: Random) -> Batch:
+    """From 8-bit tiles to what the critics see."""
     operation = random.choice("operation", len(gan.data_operations), (len(tiles),))
     raw = gan.generator.window(augment.transform_each(tiles, gan.data_operations, operation)).astype(float) / 127.5 - 1
     big, side = augment.diffaug(raw, gan.diffaug, random, "real", gan.generator.edges()), small_size(gan.generator.size)
@@ -49,6 +52,7 @@ def reals(gan: Gan, tiles: Tiles, random: Random) -> Batch:
 
 
 def fakes(gan: Gan, weights: Tree, count: int, random: Random) -> Batch:
+    """G's images, and what the critics see of them."""
     z, noise = gan.generator.inputs(random, count)
     raw = Images(*gan.generator.apply({"params": weights}, z.astype(gan.dtype), noise))
     big, small = (
@@ -99,6 +103,8 @@ def _descend(player: Player, optimiser: optax.GradientTransformation, gradients:
 
 
 def update(gan: Gan, state: State, tiles: Tiles, random: Random) -> tuple[State, Outcome]:
+    """The whole step, on one batch of real tiles."""
+
     def generate(params: Tree) -> Batch:
         return fakes(gan, spectral.normalise(params, state.g.singulars), len(tiles), random)
 

@@ -55,12 +55,15 @@ def encode_png(
 
 
 def encode_jpeg(image: Picture, quality: int = 88) -> bytes:
+    """A JPEG file's bytes."""
     written = io.BytesIO()
     Image.fromarray(image).save(written, "JPEG", quality=quality)
     return written.getvalue()
 
 
-def sheet(tiles: Sequence[Picture] | UInt8[np.ndarray, "_ _ _ 3"], columns: int | None = None, gap: int = 4) -> Picture:
+def sheet(
+    tiles: Sequence[Picture] | UInt8[np.ndarray, "_n _height _width 3"], columns: int | None = None, gap: int = 4
+) -> Picture:
     """A contact sheet of equally sized images on white: about square, unless `columns` is given."""
     columns = columns or math.ceil(math.sqrt(len(tiles)))
     height, width = tiles[0].shape[:2]

@@ -51,6 +51,7 @@ def digest(pixels: Artwork) -> str:
 
 
 def on_ground(image: Artwork, grey: int) -> Picture:
+    """The image laid over a plain grey, from 0 for black to 255 for white."""
     if image.shape[2] == 3:
         return image
     view = pyvips.Image.new_from_array(image, interpretation="srgb")

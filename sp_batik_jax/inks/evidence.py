@@ -81,7 +81,7 @@ def sample(pixels: images.Artwork) -> Samples:
     places, weights = _chosen(colours, calm, printed)
     (rows, columns), calm = np.divmod(places, width), calm.ravel()[places]
 
-    def sides(*distances: int) -> list[Float[np.ndarray, "_ n 3"]]:
+    def sides(*distances: int) -> list[Float[np.ndarray, "_directions n 3"]]:
         """The colours ahead of each sample and those behind it, by distance and direction."""
         offsets = np.concat([distance * reach * texture.DIRECTIONS for distance in distances])[..., None]
         return [

@@ -18,7 +18,7 @@ from sp_batik_jax.inks import finding, merging, palettes, smoothing, texture
 from sp_batik_jax.inks.flat import Flat, Labels, Planes, colour_table
 from sp_batik_jax.symmetry import detection
 
-Colours = Float[np.ndarray, "_ 3"]
+Colours = Float[np.ndarray, "_colours 3"]
 
 MAX_SIDE = 4096
 NOTHING = "Nothing in the tile is opaque enough to print; strengthen its motif, or leave out --symmetry."
@@ -48,7 +48,9 @@ def _separate_cloth(pixels: images.Artwork) -> images.Artwork:
     return np.dstack([images.on_ground(np.dstack([pixels[..., :3], strength]), 255)[tuple(nearest)], cover])
 
 
-def _nearest(colours: Colours, inks: Colours, allowed: UInt32[np.ndarray, "_"]) -> UInt8[np.ndarray, "_"]:
+def _nearest(
+    colours: Colours, inks: Colours, allowed: UInt32[np.ndarray, " _colours"]
+) -> UInt8[np.ndarray, " _colours"]:
     """For each colour, the nearest of the inks whose bit is set in `allowed`."""
     labels, least = np.zeros(len(colours), np.uint8), np.full(len(colours), np.inf, np.float32)
     for label in range(len(inks)):
@@ -59,14 +61,14 @@ def _nearest(colours: Colours, inks: Colours, allowed: UInt32[np.ndarray, "_"]) 
     return labels
 
 
-def _as_mixture(colours: Colours, low: Colours, high: Colours) -> Float[np.ndarray, "_"]:
+def _as_mixture(colours: Colours, low: Colours, high: Colours) -> Float[np.ndarray, " _colours"]:
     """The squared distance from each colour to the nearest mixture of two others."""
     offset, span = colours - low, high - low
     share = ((offset * span).sum(axis=1) / ((span**2).sum(axis=1) + 1e-12)).clip(0, 1)
     return ((offset - share[:, None] * span) ** 2).sum(axis=1)
 
 
-def _unmixed(labels: Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> Labels:
+def _unmixed(labels: Labels, lab: Float[np.ndarray, "_height _width 3"], inks: Colours) -> Labels:
     """A pixel that is plainly a mixture of two inks, of which one is found pure near it, goes to one of those.
 
     In a notch or on a thin line, such a pixel may lie nearest a third ink, as its neighbours do.
@@ -87,7 +89,7 @@ def _unmixed(labels: Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> 
     return unmixed
 
 
-def _tidy(labels: Labels, lab: Float[np.ndarray, "_ _ 3"], inks: Colours) -> Labels:
+def _tidy(labels: Labels, lab: Float[np.ndarray, "_height _width 3"], inks: Colours) -> Labels:
     """Gives fringes and lone pixels to a neighbouring ink.
 
     A soft edge between dark and light passes through the middle inks, which would print as a halo. Such a pixel lies

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import ClassVar
 
 import numpy as np
-from jaxtyping import Float, Float32, Int, Int16, Shaped, UInt8
+from jaxtyping import Float, Int, Int16, Shaped, UInt8
 
 from sp_batik_jax import images
 from sp_batik_jax.inks import palettes, spline
@@ -24,7 +24,7 @@ from sp_batik_jax.symmetry.units import BLOCK, Cells
 Labels = UInt8[np.ndarray, "_height _width"]
 Planes = Float[np.ndarray, "_fields _height _width"]
 # The fields that matter in a rectangle, and their values there.
-Patch = tuple[Int[np.ndarray, "_"], Planes]
+Patch = tuple[Int[np.ndarray, " _fields"], Planes]
 
 _THIRDS = [turn.matrix for turn in sorted(GROUPS["p3"])]
 MAX_FIELDS = 64
@@ -75,7 +75,7 @@ class Flat:
         return dataclasses.replace(self, palette=colour_table(colours, self.palette.shape[1])[self.places()])
 
     @functools.cached_property
-    def levels(self) -> Int16[np.ndarray, "_ _ _"]:
+    def levels(self) -> Int16[np.ndarray, "_height _width _channels"]:
         """The fields as the whole numbers that are drawn."""
         if self.fields.dtype == np.int16:
             return self.fields
@@ -141,7 +141,7 @@ class Flat:
             labels[place] = values.max(axis=0).astype(np.int64) & (MAX_FIELDS - 1)
         return labels
 
-    def values(self, shape: tuple[int, int], cells: Cells, rows: range, columns: range) -> Float32[np.ndarray, "_ _ _"]:
+    def values(self, shape: tuple[int, int], cells: Cells, rows: range, columns: range) -> Planes:
         """The fields at the pixels' centres, in a rectangle of cloth whose tiles are `shape`. No two are ever equal."""
         planes = np.zeros((len(self.palette), len(rows), len(columns)), np.float32)
         for (ys, xs), (which, values), count in self._patches(shape, cells, rows, columns):
@@ -149,7 +149,9 @@ class Flat:
         planes += np.arange(len(planes), dtype=np.float32)[:, None, None]
         return planes
 
-    def pixels(self, side: int | tuple[int, int], cells: Cells = BLOCK) -> UInt8[np.ndarray, "_ _ _"]:
+    def pixels(
+        self, side: int | tuple[int, int], cells: Cells = BLOCK
+    ) -> UInt8[np.ndarray, "_height _width _channels"]:
         """The tile at a square side or at (height, width), with hard edges and only the palette's colours."""
         labels = self.strongest(side if isinstance(side, tuple) else (side, side), cells)
         pixels = np.empty((*labels.shape, self.palette.shape[1]), np.uint8)

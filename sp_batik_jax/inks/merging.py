@@ -11,13 +11,14 @@ _SPECKS = 2e-4
 _SURVEYED_SIDE = 256
 
 
-def _areas(tile: Flat) -> Float[np.ndarray, "_"]:
+def _areas(tile: Flat) -> Float[np.ndarray, " _fields"]:
     """Each field's share of the tile, whatever size that is drawn at."""
     height, width = (side * max(1, _SURVEYED_SIDE // max(tile.shape)) for side in tile.shape)
     return np.bincount(tile.strongest((height, width)).ravel(), minlength=len(tile.palette)) / (height * width)
 
 
 def without_unused(tile: Flat, least: float = 0.0) -> Flat:
+    """Drops each field that is strongest in no more than this share of the tile."""
     used = _areas(tile) > least
     return Flat(np.ascontiguousarray(tile.levels[..., used]), tile.palette[used])
 

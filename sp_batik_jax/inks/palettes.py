@@ -9,7 +9,7 @@ from PIL import ImageColor
 
 from sp_batik_jax.errors import UserError
 
-Inks = UInt8[np.ndarray, "_ 3"]
+Inks = UInt8[np.ndarray, "_inks 3"]
 
 MAX_INKS = 32
 NO_INKS = np.empty((0, 3), np.uint8)
@@ -56,6 +56,7 @@ LINEAR = np.where(_LEVELS <= 0.04045, _LEVELS / 12.92, ((_LEVELS + 0.055) / 1.05
 
 
 def oklab(colours: UInt8[np.ndarray, "n 3"]) -> Float[np.ndarray, "n 3"]:
+    """Lightness from 0 to 1, and two hues."""
     cones = np.cbrt(LINEAR.astype(np.float32)[colours] @ _TO_CONES.T.astype(np.float32))
     return cones @ _TO_LAB.T.astype(np.float32)
 
@@ -72,10 +73,11 @@ def squared_distances(colours: Float[np.ndarray, "n 3"], others: Float[np.ndarra
 
 
 def dark_to_light(inks: Inks) -> Inks:
+    """The order in which inks are numbered everywhere."""
     return inks[np.argsort(oklab(inks)[:, 0], kind="stable")]
 
 
-def _tones(inks: Inks) -> Float[np.ndarray, " _"]:
+def _tones(inks: Inks) -> Float[np.ndarray, " _inks"]:
     """Lightness, from 0 for the darkest of them to 1 for the lightest."""
     lightness = on_cloth(inks)[:, 0]
     return (lightness - lightness.min()) / (np.ptp(lightness) + 1e-9)
@@ -99,6 +101,7 @@ def by_tone(inks: Inks, dyes: Inks) -> Inks:
 
 
 def hexes(inks: Inks) -> list[str]:
+    """Such as "#24160e"."""
     return [f"#{ink.tobytes().hex()}" for ink in inks]
 
 

@@ -20,6 +20,7 @@ _HEADER = struct.Struct(">BHHBB")
 
 
 def encode(flat: Flat) -> bytes:
+    """The content of the chunk."""
     planes = flat.levels.transpose(2, 0, 1).astype(">i2", order="C")
     body = flat.palette.tobytes() + planes.view(np.uint8).reshape(-1, 2).T.tobytes()  # high bytes first: they pack well
     return _HEADER.pack(VERSION, *flat.levels.shape, flat.palette.shape[1]) + zlib.compress(body, 4)

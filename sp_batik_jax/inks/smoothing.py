@@ -33,7 +33,7 @@ def _sharpened(planes: Planes) -> Planes:
     return planes
 
 
-def fit(covers: Planes, edges: str, operations: symmetry.Group) -> Int16[np.ndarray, "_ _ _"]:
+def fit(covers: Planes, edges: str, operations: symmetry.Group) -> Int16[np.ndarray, "_height _width _channels"]:
     """Fields for the share of each pixel that each ink covers. `edges` is "wrap" or "reflect".
 
     A lone, gently curved edge is smoothed along its length. Corners, dots and thin lines stay sharp, since round them
@@ -66,7 +66,7 @@ def edges_of(pixels: images.Artwork) -> str:
     return "reflect" if seams.along(pixels, test=seams.shows) else "wrap"
 
 
-def _covers(labels: Labels, inks: Int[np.ndarray, "_"]) -> Planes:
+def _covers(labels: Labels, inks: Int[np.ndarray, " _fields"]) -> Planes:
     return (labels == inks[:, None, None]).astype(np.float32)
 
 
@@ -76,12 +76,13 @@ class Painted(Flat):
     is_painted = True
 
     @functools.cached_property
-    def levels(self) -> Int16[np.ndarray, "_ _ _"]:
+    def levels(self) -> Int16[np.ndarray, "_height _width _channels"]:
+        """The fitted fields, worked out only once they are needed."""
         labels = self.fields[..., 0]
         covers = _covers(labels, np.arange(len(self.palette)))
         return fit(covers, edges_of(self.palette[labels]), detection.exact(self.fields))
 
-    def _controls(self, cells: Cells, rows: range, columns: range) -> tuple[Int[np.ndarray, "_"], Planes]:
+    def _controls(self, cells: Cells, rows: range, columns: range) -> tuple[Int[np.ndarray, " _fields"], Planes]:
         if self.fields.size * len(self.palette) <= _SMOOTHED_SAMPLES:
             return super()._controls(cells, rows, columns)
         # Its stairs are too fine to see, so no more than a patch of its fields need ever exist.
@@ -90,6 +91,7 @@ class Painted(Flat):
         return present, 64 * _sharpened(_covers(labels, present)).astype(float)
 
     def strongest(self, shape: tuple[int, int], cells: Cells = BLOCK) -> Labels:
+        """At its own size, exactly the pixels that it came with."""
         return self.fields[..., 0] if shape == self.shape else super().strongest(shape, cells)
 
 

@@ -68,7 +68,7 @@ def is_dithered(pixels: images.Artwork) -> bool:
     return bool((density > _DOT_DENSITY).mean() > _DITHERED_SHARE)
 
 
-def is_hard_edged(labels: Plane, palette: UInt8[np.ndarray, "_ _"]) -> bool:
+def is_hard_edged(labels: Plane, palette: UInt8[np.ndarray, "_colours _channels"]) -> bool:
     """Whether every colour was chosen, as in pixel art, and none is a by-product of antialiasing, JPEG or dithering."""
     if labels.size <= _HAND_PLACED**2:
         return True

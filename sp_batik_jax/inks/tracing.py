@@ -11,11 +11,11 @@ import contourpy
 import numpy as np
 from jaxtyping import Bool, Complex, Float, Int
 
-Points = Float[np.ndarray, "_ 2"]
+Points = Float[np.ndarray, "_points 2"]
 # The same as complex numbers, on which arithmetic is several times quicker.
-Vectors = Complex[np.ndarray, "_"]
-Index = Int[np.ndarray, "_"]
-Marks = Bool[np.ndarray, "_"]
+Vectors = Complex[np.ndarray, " _points"]
+Index = Int[np.ndarray, " _points"]
+Marks = Bool[np.ndarray, " _points"]
 
 # In samples.
 _TOLERANCE = 0.4
@@ -38,7 +38,7 @@ def _unit(vectors: Points) -> Points:
 
 
 def _contours(
-    field: Float[np.ndarray, "_ _"], corner: tuple[int, int], period: tuple[int, int]
+    field: Float[np.ndarray, "_height _width"], corner: tuple[int, int], period: tuple[int, int]
 ) -> tuple[Points, Index]:
     """The points of each loop that is no speck, with one wherever it crosses a tile's edge or centre line."""
     outside = np.pad(field, 1, constant_values=-1e12)
@@ -90,7 +90,7 @@ def _tangents(points: Points, loops: Index, period: tuple[int, int]) -> tuple[Po
 
 def _fit(
     points: Vectors, curves: Index, leave: Vectors, reach: Vectors
-) -> tuple[Vectors, Vectors, Float[np.ndarray, "_"]]:
+) -> tuple[Vectors, Vectors, Float[np.ndarray, " _points"]]:
     """Schneider's least squares, for runs of points with given end directions: each curve's handles, and each error."""
     sizes = np.bincount(curves)
     last = np.cumsum(sizes) - 1
@@ -101,6 +101,7 @@ def _fit(
     chord, offset = (points[last] - points[first])[curves], points - points[first][curves]
     out, back, turn = leave[curves], -reach[curves], -(leave * reach.conj()).real
     for again in (True, False):
+        # With Bernstein's weights a and b for the two handles, these are the normal equations for their lengths.
         s = 1 - t
         a, b, rest = 3 * s * s * t, 3 * s * t * t, offset - t * t * (3 - 2 * t) * chord
         terms = a * a, a * b, b * b, a * (rest * out.conj()).real, b * (rest * back.conj()).real
@@ -119,11 +120,11 @@ def _fit(
 class Curves(NamedTuple):
     """Each curve's four control points, in tenths of a sample, and whether it starts a loop."""
 
-    controls: Float[np.ndarray, "_ 4 2"]
+    controls: Float[np.ndarray, "_curves 4 2"]
     starts: Marks
 
 
-def outlines(field: Float[np.ndarray, "_ _"], corner: tuple[int, int], period: tuple[int, int]) -> Curves:
+def outlines(field: Float[np.ndarray, "_height _width"], corner: tuple[int, int], period: tuple[int, int]) -> Curves:
     """The outlines of a field whose top left corner is at (x, y), among tiles of (width, height). Holes run back."""
     points, loops = _contours(field, corner, period)
     if not len(points):

@@ -21,6 +21,7 @@ def tensor(array: Any) -> Tensor:
 
 
 def channels_first(array: Any) -> Tensor:
+    """A batch of maps in PyTorch's order of axes."""
     return tensor(np.asarray(array).transpose(0, 3, 1, 2))
 
 
@@ -38,5 +39,6 @@ def load_lpips(network: Lpips, weights: Weights) -> None:
 
 
 def noise(maps: Mapping[str, Any]) -> dict[str, Tensor]:
+    """Our noise maps, under the names of the twin's layers."""
     layers = {name: name.split("_") for name in maps}
     return {f"feat_{n}.{2 if kind == 'up' else 6}": channels_first(maps[name]) for name, (kind, n) in layers.items()}

@@ -137,6 +137,8 @@ class Pairing:
         return of_d | d | of_g | g | {("update", "EMA weights"): movement}
 
     def ours(self, steps: int) -> Iterator[Readings]:
+        """What the JAX code computes, to set beside `theirs`."""
+
         def read(network: _Network, gradients: Tree, player: state.Player) -> Readings:
             trees = gradients, *(optax.tree.get(player.optimiser, name) for name in ("mu", "nu")), *player[:2]
             gradients, mu, nu, params, vectors = (tree.get("pixel", tree) for tree in trees)
@@ -209,6 +211,8 @@ class Pairing:
         return found
 
     def theirs(self, twin: Trainer, steps: int) -> Iterator[Readings]:
+        """What the twin computes: its layers' outputs, and then each step's results."""
+
         def read(network: _Network, module: torch.nn.Module, adam: torch.optim.Adam) -> Readings:
             own = {name: {"grad": each.grad, **adam.state[each]} for name, each in module.named_parameters()}
             gradients, mu, nu = ({name: own[name][key] for name in own} for key in ("grad", "exp_avg", "exp_avg_sq"))

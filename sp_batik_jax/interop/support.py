@@ -10,11 +10,13 @@ from sp_batik_jax.errors import UserError
 
 
 def require_torch() -> None:
+    """Refuses if PyTorch is not installed."""
     if importlib.util.find_spec("torch") is None:
         raise UserError("This needs PyTorch; install the torch extra, as in `uv run --extra torch main.py ...`.")
 
 
 def require_twin_generator(config: ConfigDict) -> None:
+    """Refuses a generator that the twin does not have."""
     require_torch()
     if config.symmetry.exact:
         raise UserError("The PyTorch twin has no exact symmetry; use a model whose config.symmetry.exact is empty.")
@@ -23,6 +25,7 @@ def require_twin_generator(config: ConfigDict) -> None:
 
 
 def require_twin(config: ConfigDict) -> None:
+    """Refuses a config whose whole step the twin does not have."""
     require_twin_generator(config)
     if config.discriminator.kind != "pixel":
         raise UserError("The PyTorch twin has no projected discriminator; set config.discriminator.kind=pixel.")

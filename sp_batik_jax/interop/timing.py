@@ -89,6 +89,7 @@ class Runner:
         return graph
 
     def step(self) -> None:
+        """Queues one step, and on a GPU returns without waiting for it."""
         if self._graph:
             self._graph.replay()
         else:
@@ -101,9 +102,11 @@ class Runner:
         return float(self.losses["d"] + self.losses["g"])
 
     def peak_bytes(self) -> int | None:
+        """The most that the GPU has held since warming up; None on a CPU."""
         return torch.cuda.max_memory_allocated() if self.on_gpu else None
 
     def profile(self, folder: Path, steps: int) -> None:
+        """Writes a trace of so many steps."""
         handler = torch.profiler.tensorboard_trace_handler(str(folder), f"torch-{self.mode}")
         with torch.profiler.profile(on_trace_ready=handler):
             for _ in range(steps):

@@ -12,6 +12,8 @@ HEADING = f"{'error':>49}{'tolerance':>11}"
 
 
 class Check(NamedTuple):
+    """One quantity, compared between the JAX code and the twin."""
+
     section: str
     name: str
     error: float  # the worst of any step
@@ -20,6 +22,7 @@ class Check(NamedTuple):
 
     @property
     def passed(self) -> bool:
+        """Whether every step kept within the tolerance."""
         return self.missed_at is None
 
     def __str__(self) -> str:

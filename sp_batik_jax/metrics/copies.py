@@ -22,6 +22,7 @@ class Nearest(NamedTuple):
     indices: np.ndarray
 
     def closest(self, count: int) -> list[int]:
+        """The samples nearest to any training image, nearest first."""
         return self.distances.argsort(kind="stable")[:count].tolist()
 
     def pairs(self, samples: Samples, real_names: Sequence[str], count: int) -> list[dict[str, Any]]:
@@ -32,7 +33,7 @@ class Nearest(NamedTuple):
         ]
 
 
-def memorisation(samples: Float[np.ndarray, " _"], held_out: Float[np.ndarray, " _"]) -> dict[str, float]:
+def memorisation(samples: Float[np.ndarray, " _images"], held_out: Float[np.ndarray, " _images"]) -> dict[str, float]:
     """Compares two sets of distances to the nearest training image.
 
     A model as original as new designs has a ratio of 1 and a share of 0.05. The share catches copying by a few

@@ -17,6 +17,7 @@ class Gaussian(NamedTuple):
 
 
 def fit(features: Features) -> Gaussian:
+    """The features' mean, and a root of their covariance with as few rows as will do."""
     count, dimensions = features.shape
     mean = features.mean(axis=0, dtype=np.float64)
     if count <= dimensions:

@@ -19,6 +19,8 @@ PRDC = ("precision", "recall", "density", "coverage")
 
 
 class Assessment(NamedTuple):
+    """Scores, and each sample's nearest real image if any network ran."""
+
     scores: dict[str, Any]
     nearest: copies.Nearest | None
 
@@ -31,6 +33,7 @@ def networks(settings: ConfigDict) -> dict[str, str]:
 
 
 def require_enough(settings: ConfigDict, count: int, what: str) -> None:
+    """Refuses a count of images that is too few for the metrics asked for."""
     if {*settings.metrics} & {*PRDC} and count <= settings.k:
         raise UserError(
             f"Precision, recall, density and coverage need more than k = {settings.k} {what}, and there are {count}; "
@@ -131,6 +134,7 @@ class Evaluator:
         return self._metrics(rows) | pixels.summary(rows["pixels"], drawn.cell) | provenance, rows
 
     def samples(self, model: Model) -> Samples:
+        """Those that `score` draws from the model."""
         return samples.of_model(model, self.count, self.seed)
 
     def score(self, model: Model) -> dict[str, Any]:

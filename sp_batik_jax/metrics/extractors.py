@@ -24,7 +24,7 @@ class Extractor(NamedTuple):
     features: Callable[[Weights, Array], Array]
 
 
-def resized(batch: Batch, side: int, method: str) -> Float[Array, "n _ _ 3"]:
+def resized(batch: Batch, side: int, method: str) -> Float[Array, "n _height _width 3"]:
     """In [-1, 1]; antialiased, and with no shift."""
     return jax.image.resize(batch / 127.5 - 1, (len(batch), side, side, 3), method).clip(-1, 1)
 

@@ -19,13 +19,14 @@ from sp_batik_jax.images import on_page
 from sp_batik_jax.metrics import extractors
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
-Stack = UInt8[np.ndarray, "_ _ _ 3"]
+Stack = UInt8[np.ndarray, "_n _height _width 3"]
 CACHE_VERSION = 1
 # Batches under way, each in a thread: a CPU's cores share one image poorly. Few enough to bound the memory.
 _AT_ONCE = min(max(2, os.cpu_count() or 1), 4)
 
 
 def batch_size() -> int:
+    """Images in each call of a network."""
     return 8 if jax.default_backend() == "cpu" else 32
 
 
@@ -77,6 +78,7 @@ def extract(
 
 
 def digests(images: Stack) -> list[bytes]:
+    """A hash of each image's pixels."""
     return [hashlib.sha256(np.ascontiguousarray(image).data).digest() for image in images]
 
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jaxtyping import Array, Float
 
-Features = Float[np.ndarray, "_ dimensions"]
+Features = Float[np.ndarray, "_images dimensions"]
 Row = Float[Array, " dimensions"]
 Rows = Float[Array, "others dimensions"]
 BLOCK = 512

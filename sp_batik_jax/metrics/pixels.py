@@ -26,6 +26,7 @@ def errors(batch: Batch, cell: Cell = SQUARE) -> Float[Array, "n 5"]:
     return jnp.stack([*flips, seams.seam(batch, allowance=1.0)], axis=1)
 
 
-def summary(rows: Float[np.ndarray, "_ 5"], cell: Cell = SQUARE) -> dict[str, Any]:
+def summary(rows: Float[np.ndarray, "_tiles 5"], cell: Cell = SQUARE) -> dict[str, Any]:
+    """The means of `errors`, by name."""
     *flips, seam = rows.mean(axis=0, dtype=np.float64).tolist()
     return {"symmetry_error": dict(zip(_flips(cell), flips, strict=True)), "seam_error": seam}

@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 
 
 class Measure(NamedTuple):
+    """How a score is shown and explained."""
+
     label: str
     digits: int
     better: str
     meaning: str  # a template, to be filled from the scores
 
     def show(self, value: float) -> str:
+        """With as many digits as mean anything."""
         return f"{value:.{self.digits}f}"
 
 
@@ -72,6 +75,7 @@ def _measures(scores: Mapping[str, Any]) -> Iterator[tuple[str, str, str, str]]:
 
 
 def extractor_lines(scores: Mapping[str, Any]) -> list[str]:
+    """A sentence for each network, naming the scores that rest on it."""
     users: dict[str, list[str]] = {}
     for name, description in scores["extractors"].items():
         users.setdefault(description, []).append(MEASURES[name].label if name in MEASURES else "the copy check")
@@ -79,6 +83,7 @@ def extractor_lines(scores: Mapping[str, Any]) -> list[str]:
 
 
 def conditions(scores: Mapping[str, Any]) -> str:
+    """A sentence on what was compared with what."""
     seed = "" if scores["seed"] is None else f" (seed {scores['seed']})"
     mirror = f", mirrored afterwards to {scores['mirror']}," if scores["mirror"] else ""
     return (

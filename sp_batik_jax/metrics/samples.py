@@ -42,4 +42,5 @@ def of_model(model: Model, count: int, seed: int) -> Samples:
 
 
 def of_images(images: Stack, names: Sequence[str], cell: Cell = SQUARE) -> Samples:
+    """A set of images, to be scored as a model's samples are."""
     return Samples(names, lambda at: features.chunks(images, at), cell=cell)

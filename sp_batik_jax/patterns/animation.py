@@ -10,6 +10,7 @@ from scipy.interpolate import CubicSpline
 from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import designs, explore, recipes, tiles
+from sp_batik_jax.patterns.designs import Model
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
 
 # Encoders hold every frame in memory: this is 1,000 frames of 512 px.
@@ -17,7 +18,7 @@ MAX_PIXELS = 1000 * 512**2
 MAX_FPS = 50  # browsers slow down faster GIFs
 
 
-def path_through(model: Any, stops: Sequence[designs.Design], frames: int) -> list[tuple[designs.Latent, int]]:
+def path_through(model: Model, stops: Sequence[designs.Design], frames: int) -> list[tuple[designs.Latent, int]]:
     """Each frame's latent and noise seed. One design alone is circled by way of three of its variations."""
     if len(stops) == 1:
         stops = [designs.variation(stops[0], number) for number in (1, 2, 3)]
@@ -35,7 +36,7 @@ def _frame(tile: images.Artwork, cell: Cell, repeats: int) -> Image.Image:
 
 
 def write(
-    model: Any,
+    model: Model,
     stops: Sequence[designs.Design | int],
     path: tiles.FilePath,
     frames: int = 120,

@@ -4,12 +4,17 @@ import base64
 import json
 import math
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jaxtyping import Float, Float32
 
 from sp_batik_jax.errors import MAX_SEED, UserError, require_range
+
+if TYPE_CHECKING:
+    from sp_batik_jax.runs.sampling import Model
+else:  # printing a user's own tile never imports JAX
+    Model = Any
 
 Design = dict[str, Any]
 Latent = Float32[np.ndarray, "latent"]
@@ -35,11 +40,13 @@ def variation(design: Design, number: int, strength: float | int = STRENGTH) -> 
 
 
 def blend(start: Design, end: Design, amount: float | int) -> Design:
+    """The design part of the way from one to another: `start` at 0, and `end` at 1."""
     require_range("blend", amount, 0, 1)
     return {"blend": [start, end], "amount": float(amount)}
 
 
 def point(latent: Latent, noise_seed: int) -> Design:
+    """A design that is written out as its latent."""
     return {"latent": base64.b64encode(latent.astype("<f4").tobytes()).decode(), "noise_seed": noise_seed}
 
 
@@ -66,7 +73,7 @@ def _checksum(design: Design) -> int:
     return zlib.crc32(json.dumps(design, sort_keys=True).encode())
 
 
-def locate(model: Any, design: Design) -> tuple[Latent, int]:
+def locate(model: Model, design: Design) -> tuple[Latent, int]:
     """The latent and the noise seed that draw a design."""
     match design:
         case {"seed": int(number), "truncation": float(truncation)}:
@@ -87,7 +94,7 @@ def locate(model: Any, design: Design) -> tuple[Latent, int]:
     raise UserError("That design is damaged or is for another kind of model; start from a seed.")
 
 
-def compact(model: Any, design: Design) -> Design:
+def compact(model: Model, design: Design) -> Design:
     """The design, or the same point written out if its history has grown long."""
     return design if len(json.dumps(design)) <= _MAX_LENGTH else point(*locate(model, design))
 

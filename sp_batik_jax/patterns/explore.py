@@ -6,7 +6,6 @@ import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -17,7 +16,7 @@ from sp_batik_jax.images import resampling
 from sp_batik_jax.inks import merging
 from sp_batik_jax.inks.flat import Flat
 from sp_batik_jax.patterns import designs, recipes, tiles
-from sp_batik_jax.patterns.designs import Design
+from sp_batik_jax.patterns.designs import Design, Model
 from sp_batik_jax.patterns.tiles import FilePath, Tile
 from sp_batik_jax.printing import lettering
 from sp_batik_jax.symmetry.cell import SQUARE, Cell
@@ -31,7 +30,7 @@ _TYPE = 14
 _CHUNK = 64
 
 
-def side(model: Any, pixels: int | None = None) -> int:
+def side(model: Model, pixels: int | None = None) -> int:
     """The side that the model's tiles are drawn at. An ink model's have no size of their own."""
     if pixels is None:
         return INK_SIDE if model.inks else model.size
@@ -39,7 +38,7 @@ def side(model: Any, pixels: int | None = None) -> int:
     return pixels
 
 
-def render(model: Any, points: Iterable[tuple[designs.Latent, int]], count: int) -> Iterator[images.Picture | Flat]:
+def render(model: Model, points: Iterable[tuple[designs.Latent, int]], count: int) -> Iterator[images.Picture | Flat]:
     """Pixels or fields for each latent and noise seed, a chunk at a time so that any number fit in memory."""
     remaining = iter(tqdm(points, total=count, unit="tile", delay=2, leave=False, disable=None))
     while chunk := list(itertools.islice(remaining, _CHUNK)):
@@ -48,6 +47,7 @@ def render(model: Any, points: Iterable[tuple[designs.Latent, int]], count: int)
 
 
 def picture(drawn: images.Artwork | Flat, pixels: int, cell: Cell) -> images.Artwork:
+    """What a model has drawn, as pixels or as fields, at a square side."""
     if isinstance(drawn, Flat):
         return drawn.pixels(pixels)
     return resampling.smooth(drawn, (pixels, pixels), hexagonal=cell.is_hexagonal)
@@ -62,7 +62,8 @@ def resize(tile: Tile, pixels: int | None) -> Tile:
     return dataclasses.replace(tile, pixels=resized, recipe=tile.recipe.then("resize", pixels=pixels))
 
 
-def draw(model: Any, wanted: Sequence[Design], pixels: int | None = None) -> Iterator[Tile]:
+def draw(model: Model, wanted: Sequence[Design], pixels: int | None = None) -> Iterator[Tile]:
+    """Each design's tile with its recipe, in order, at the model's `side` or at `pixels`."""
     drawn = render(model, (designs.locate(model, design) for design in wanted), len(wanted))
     for design, each in zip(wanted, drawn, strict=True):
         recipe = recipes.start(model, "draw", design=design)
@@ -96,7 +97,7 @@ def _labelled(tile: Tile) -> images.Picture:
     return card
 
 
-def sheet(model: Any, drawn: Sequence[Tile], columns: int | None = None, labels: bool = True) -> Tile:
+def sheet(model: Model, drawn: Sequence[Tile], columns: int | None = None, labels: bool = True) -> Tile:
     """The tiles side by side, each above its file's name."""
     if labels:
         small = [_labelled(tile) for tile in drawn]
@@ -121,7 +122,7 @@ def _outdated_sheets(folder: Path, plan: dict[Path, recipes.Recipe]) -> Iterator
 
 
 def write(
-    model: Any,
+    model: Model,
     wanted: Sequence[Design],
     folder: FilePath,
     overwrite: bool = False,

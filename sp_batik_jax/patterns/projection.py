@@ -14,6 +14,7 @@ from tqdm import trange
 from sp_batik_jax import devices, images
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import designs, explore, recipes
+from sp_batik_jax.patterns.designs import Model
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.pretrained import lpips
 
@@ -24,11 +25,13 @@ MAX_STEPS = 100_000
 # Patterns are compared this small: it is several times faster, and forgives a motif that is a pixel or two off.
 _COMPARED_SIDE = 64
 _LEARNING_RATE = 0.2
-Tiles = Float[Array, "n _ _ 3"]
+Tiles = Float[Array, "n _height _width 3"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Projection:
+    """The nearest tile found, and how far it is from the image."""
+
     tile: Tile
     distance: float
     # The best of the seeds tried, from which the search set out.
@@ -55,7 +58,7 @@ def _floats(pixels: images.Picture) -> Tiles:
 
 
 def project(
-    model: Any,
+    model: Model,
     image: images.Picture,
     steps: int = STEPS,
     candidates: int = CANDIDATES,

@@ -13,6 +13,7 @@ from PIL import GifImagePlugin, Image
 from sp_batik_jax import images
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.images import png
+from sp_batik_jax.patterns.designs import Model
 
 KEY = "sp-batik-recipe"
 VERSION = 1
@@ -39,6 +40,7 @@ class Recipe:
         return mine == theirs
 
     def then(self, action: str, **settings: Any) -> "Recipe":
+        """The recipe with one more step."""
         return Recipe((*self.steps, {"do": action, **settings}), self.model)
 
     def without_folders(self) -> "Recipe":
@@ -51,6 +53,7 @@ class Recipe:
         return Recipe(tuple(map(shortened, self.steps)), self.model and shortened(self.model), self.pixels)
 
     def text(self) -> str:
+        """As the JSON that files carry."""
         return json.dumps({KEY: VERSION, **dataclasses.asdict(self)}, separators=(",", ":"))
 
     def xmp(self) -> bytes:
@@ -76,7 +79,7 @@ def portable(path: Path) -> str:
     return "" if place.name == Path.home().name else place.name
 
 
-def start(model: Any, action: str, **settings: Any) -> Recipe:
+def start(model: Model, action: str, **settings: Any) -> Recipe:
     """The recipe of something that a model draws."""
     path = portable(model.path) if model.path else ""
     origin = {"path": path, "step": model.step, "fingerprint": model.fingerprint}

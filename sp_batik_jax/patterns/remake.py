@@ -9,6 +9,7 @@ from sp_batik_jax import files, images
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.inks import smoothing
 from sp_batik_jax.patterns import animation, colour, explore, recipes, repeat, tiles, vector
+from sp_batik_jax.patterns.designs import Model
 from sp_batik_jax.patterns.pieces import Piece
 from sp_batik_jax.patterns.tiles import FilePath, Tile
 from sp_batik_jax.printing import lengths
@@ -26,6 +27,7 @@ _OFF_PERIOD = 0.314  # of a pixel
 
 
 def recipe_of(path: FilePath) -> recipes.Recipe:
+    """A file's recipe, or a refusal that says why it has none."""
     path = files.expanded(path)
     if not path.is_file():
         raise UserError(f"There is no file {path}; give one that sp-batik-jax wrote.")
@@ -47,7 +49,7 @@ def _find(recorded: str, file: Path, given: FilePath | None) -> Path:
     )
 
 
-def _model(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Any:
+def _model(recipe: recipes.Recipe, file: Path, source: FilePath | None) -> Model:
     # These are slow to import, and a user's own tile needs neither.
     from sp_batik_jax.runs.folder import Run
     from sp_batik_jax.runs.sampling import STARTER, load

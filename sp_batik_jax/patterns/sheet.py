@@ -99,6 +99,7 @@ class Page:
     cards: list[tuple[Entry, float, float, float, float]]
 
     def items(self) -> list[_Item]:
+        """All that is on it, with each design's picture drawn."""
         return [*self.headings, *(item for card in self.cards for item in _card(*card))]
 
     def png(self, number: int = 1) -> bytes:

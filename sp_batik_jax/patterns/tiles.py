@@ -55,18 +55,21 @@ class Tile(Drawing):
         return "" if self.wraps and layout == "block" else layouts.seam_warning(self.pixels, layout, self.cell)
 
     def png(self) -> bytes:
+        """A PNG file's bytes, with the recipe, the cell and any fields in it."""
         stamped = dataclasses.replace(self.recipe, pixels=images.digest(self.pixels))
         chunks = {png_chunk.CHUNK: png_chunk.encode(self.fields)} if self.fields else {}
         cell = {} if self.cell == Cell.upright(*self.shape) else {cells.KEY: self.cell.text()}
         return images.encode_png(self.pixels, {recipes.KEY: stamped.text()} | cell, chunks)
 
     def save(self, path: FilePath, overwrite: bool = False) -> None:
+        """Writes a PNG. A different file of that name is replaced only with `overwrite`."""
         files.write_new({require_suffix(path, ".png"): self.png()}, overwrite)
 
     _repr_png_ = png  # shows the tile in a notebook
 
 
 def require_suffix(path: FilePath, *suffixes: str) -> Path:
+    """The path to write to, or a refusal if it is a folder or has none of these suffixes."""
     path = files.expanded(path)
     if path.suffix.lower() not in suffixes or path.is_dir():
         raise UserError(f"Can't write {path}; give a file name that ends in {' or '.join(suffixes)}.")

@@ -15,7 +15,7 @@ SOURCE = weights.Source(
     "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056", "embeddings.cls_token", 0x8C2FBF44
 )
 _DEPTH, _HEADS, _PATCH, _GRID = 12, 6, 14, 16
-Tokens = Float[Array, "n _ _"]
+Tokens = Float[Array, "n _tokens _channels"]
 
 
 def _bicubic(old: int, new: int) -> Float[np.ndarray, "new old"]:
@@ -38,6 +38,7 @@ def _embedding(state: State) -> tuple[np.ndarray, ...]:
 
 
 def load(folder: str = "") -> Weights:
+    """From `folder`, or else from the hub."""
     state = weights.read(SOURCE, folder)
 
     def stacked(name: str) -> np.ndarray:

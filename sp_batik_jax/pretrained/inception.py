@@ -30,6 +30,7 @@ def _fold(state: State) -> Weights:
 
 
 def load(folder: str = "") -> Weights:
+    """From `folder`, or else from the hub."""
     return _fold(weights.read(SOURCE, folder, ("Conv2d", "Mixed")))
 
 

@@ -9,7 +9,7 @@ from jaxtyping import Array, Float
 
 from sp_batik_jax.convolution import Padding, conv, prepare
 
-Maps = Float[Array, "n _ _ _"]
+Maps = Float[Array, "n _height _width _channels"]
 # ImageNet's. Not arrays: JAX would keep their float32 forms from one trace, and use them in a float64 one.
 _MEAN = (0.485, 0.456, 0.406)
 _DEVIATION = (0.229, 0.224, 0.225)
@@ -20,12 +20,13 @@ def standardise(images: Float[Array, "n h w 3"]) -> Float[Array, "n h w 3"]:
     return ((images - (2 * np.array(_MEAN) - 1)) / (2 * np.array(_DEVIATION))).astype(images.dtype)
 
 
-def frozen(kernel: Float[np.ndarray, "_ _ _ cout"], bias: Float[np.ndarray, " cout"]) -> tuple:
+def frozen(kernel: Float[np.ndarray, "_kh _kw _cin cout"], bias: Float[np.ndarray, " cout"]) -> tuple:
     """A layer for `biased_conv`, on the device."""
     return *jax.device_put((kernel, bias)), prepare(kernel)
 
 
 def biased_conv(x: Maps, layer: tuple, stride: int = 1, padding: Padding = 0) -> Maps:
+    """Applies a `frozen` layer."""
     kernel, bias, prepared = layer
     return conv(x, kernel, stride, padding, prepared) + bias.astype(x.dtype)
 

@@ -14,6 +14,7 @@ from sp_batik_jax.pretrained.weights import Weights
 
 
 def load(folder: str = "") -> Weights:
+    """VGG's convolutions, from `folder` or else the hub, with the coefficients that come with the package."""
     lines = (resources.files(__package__) / "lpips_coefficients.txt").read_text(encoding="utf-8").splitlines()
     coefficients = np.split(np.loadtxt(lines, dtype=np.float32), np.cumsum(vgg.CHANNELS[:-1]))
     return vgg.load_convolutions(folder) | {"coefficients": jax.device_put(tuple(coefficients))}
@@ -41,6 +42,7 @@ def features(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
 
 
 def distance(weights: Weights, features_a: Sequence[Maps], features_b: Sequence[Maps]) -> Float[Array, " n"]:
+    """Between two batches' `features`, image by image."""
     layers = [
         (jnp.square(a.astype(float) - b) * coefficients).sum(axis=-1).mean(axis=(1, 2))
         for a, b, coefficients in zip(features_a, features_b, weights["coefficients"], strict=True)

@@ -13,6 +13,7 @@ LIGHT_CHANNELS = CHANNELS[:3]
 
 
 def load(folder: str = "") -> Weights:
+    """From `folder`, or else from the hub, with each batch norm folded into its convolution."""
     state = weights.read(SOURCE, folder, ("conv1.", "bn1.", "layer"))
     names = [name.removesuffix(".weight") for name, tensor in state.items() if tensor.ndim == 4]
     norms = [name.replace("conv", "bn").replace("downsample.0", "downsample.1") for name in names]

@@ -23,6 +23,7 @@ def load_convolutions(folder: str = "") -> Weights:
 
 
 def load(folder: str = "") -> Weights:
+    """The convolutions and the two dense layers, from `folder` or else the hub."""
     state = weights.read(SOURCE, folder, ("pre_logits.",))
     dense = {
         name: (state[f"pre_logits.{name}.weight"].reshape(4096, -1), state[f"pre_logits.{name}.bias"])

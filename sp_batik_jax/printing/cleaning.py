@@ -20,8 +20,8 @@ from sp_batik_jax.inks.flat import Cells, Flat, Labels, colour_table
 from sp_batik_jax.printing import discs
 from sp_batik_jax.symmetry import detection, units
 
-Mask = Bool[np.ndarray, "_ _"]
-Plane = Float[np.ndarray, "_ _"]
+Mask = Bool[np.ndarray, "_height _width"]
+Plane = Float[np.ndarray, "_height _width"]
 
 # Samples are 0.1 mm apart, so long as the limit is this many of them wide and the grid has room.
 _SPACING = 0.01

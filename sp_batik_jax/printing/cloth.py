@@ -66,6 +66,7 @@ class Cloth(Generic[Repeat]):
 
     @property
     def ground(self) -> UInt8[np.ndarray, "3"] | None:
+        """The colour of the unprinted cloth, if it is named."""
         return palettes.one(self.settings.ground) if self.settings.ground else None
 
     def _bare_ink(self) -> str:
@@ -102,6 +103,7 @@ class Cloth(Generic[Repeat]):
 
     @property
     def is_flat(self) -> bool:
+        """Whether every drawing is in flat inks, as films and vector files need."""
         return all(tile.flat for tile in self.given.values())
 
     @functools.cached_property

@@ -3,7 +3,7 @@
 import numpy as np
 from jaxtyping import Bool, Float
 
-Mask = Bool[np.ndarray, "_ _"]
+Mask = Bool[np.ndarray, "_height _width"]
 
 
 def disc(radius: float, steps: Float[np.ndarray, "2 2"]) -> Mask:

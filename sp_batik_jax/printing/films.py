@@ -27,7 +27,7 @@ def _margin(cloth: Cloth) -> int:
     return round(MARGIN * cloth.settings.per_cm) if cloth.settings.marks else 0
 
 
-def _stamps(cloth: Cloth, ink: int, scale: float) -> Iterator[tuple[Bool[np.ndarray, "_ _"], int, int]]:
+def _stamps(cloth: Cloth, ink: int, scale: float) -> Iterator[tuple[Bool[np.ndarray, "_height _width"], int, int]]:
     """Each black shape, with the place of its top left corner, measured from the design's."""
     if not cloth.settings.marks:
         return

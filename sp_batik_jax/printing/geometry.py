@@ -20,7 +20,7 @@ from sp_batik_jax.symmetry.cell import Cell
 
 Matrix = Float[np.ndarray, "2 2"]
 Point = Float[np.ndarray, "2"]
-Outline = Float[np.ndarray, "_ 2"]
+Outline = Float[np.ndarray, "_corners 2"]
 # Left, top, right and bottom.
 Box = tuple[int, int, int, int]
 
@@ -39,6 +39,8 @@ _SIDES_TRIED = 60
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Part:
+    """A polygon that is filled with one tile's repeat."""
+
     role: str  # which tile fills it: "tile", "border" or "corner"
     layout: str
     matrix: Matrix  # its columns are the tile's two sides
@@ -47,11 +49,13 @@ class Part:
     outline: Outline  # an upright rectangle, or half of a square starting from its right angle
 
     def moved(self, linear: Matrix, shift: Point) -> "Part":
+        """Under a linear map and then a shift."""
         vectors = linear @ self.matrix, linear @ self.origin + shift, linear @ self.period
         return Part(self.role, self.layout, *vectors, self.outline @ linear.T + shift)
 
     @property
     def box(self) -> Box:
+        """The whole pixels that it spans."""
         left, top, right, bottom = (round(at + 1e-6) for at in (*self.outline.min(axis=0), *self.outline.max(axis=0)))
         return left, top, right, bottom
 
@@ -82,6 +86,7 @@ class Plan:
 
     @property
     def tile_centimetres(self) -> float:
+        """The main tile's width, as it will print."""
         return math.hypot(*self.parts[0].matrix[:, 0]) / self.settings.per_cm
 
     @property

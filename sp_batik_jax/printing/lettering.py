@@ -1,8 +1,8 @@
 """Labels as pixels. Pango shapes any script, in DejaVu Sans or whichever of the computer's fonts has it."""
 
 import html
-import importlib.metadata
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pyvips
@@ -10,7 +10,7 @@ from jaxtyping import UInt8
 
 from sp_batik_jax import images
 
-FONT = str(importlib.metadata.distribution("matplotlib").locate_file("matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"))
+FONT = str(Path(__file__).with_name("DejaVuSans.ttf"))
 _LONGEST = 120
 
 
@@ -20,7 +20,7 @@ def plain(text: str) -> str:
     return unicodedata.normalize("NFC", line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1]}…")
 
 
-def cover(text: str, size: float | int, widest: float | int) -> UInt8[np.ndarray, "_ _"]:
+def cover(text: str, size: float | int, widest: float | int) -> UInt8[np.ndarray, "_height _width"]:
     """How much of each pixel a line of type covers. It is `size` pixels to the em, or less if it would not fit."""
     # The bars give every line the same height, and something to draw.
     markup = f'<span alpha="1">|</span>{html.escape(plain(text))}<span alpha="1">|</span>'

@@ -12,7 +12,7 @@ from scipy import ndimage
 
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.inks import tracing
-from sp_batik_jax.inks.flat import Planes
+from sp_batik_jax.inks.flat import Flat, Planes
 from sp_batik_jax.printing import discs, lengths
 from sp_batik_jax.printing.cloth import Cloth
 from sp_batik_jax.printing.geometry import Matrix, Part, Point
@@ -65,44 +65,57 @@ class Shapes:
                 yield place[0] * self.unit[0], place[1] * self.unit[1]
 
 
-def _strongest(values: Planes, chosen: Bool[np.ndarray, "_"]) -> Float[np.ndarray, "_ _"]:
+def _strongest(values: Planes, chosen: Bool[np.ndarray, " _fields"]) -> Float[np.ndarray, "_height _width"]:
     return functools.reduce(np.maximum, itertools.compress(values, chosen), np.full_like(values[0], -(2**23)))
+
+
+def _grid(flat: Flat, part: Part, trap: float, per_cm: float) -> tuple[int, int]:
+    """The rows and columns, both even, at which a tile's fields are sampled for tracing."""
+    longest = max(flat.shape)
+    side = min(_ENLARGEMENT * longest, float(np.clip(longest, *_TRACED_SIDES)))
+    if trap:
+        length = float(np.linalg.norm(part.matrix, axis=0).max())
+        side = min(length / min(trap / _SAMPLES_IN_TRAP, _SPACING * per_cm), _TRACED_SIDES[1])
+    rows, columns = (2 * max(1, round(each * side / longest / 2)) for each in flat.shape)
+    return rows, columns
+
+
+def _bands(down: range, count: int, overlap: int) -> Iterator[range]:
+    step = math.ceil(len(down) / count)
+    return (range(top, min(top + step + overlap, down.stop)) for top in down[::step])
 
 
 def _traced(cloth: Cloth, part: Part) -> Shapes:
     tile, cells, bare = cloth.tiles[part.role], units.cells(part.layout), len(cloth.inks)
     flat = tile.require_flat()
     places, trap = flat.places(cloth.inks), lengths.allowance(cloth.settings.trap) * cloth.settings.per_cm
-    longest = max(flat.shape)
-    side = min(_ENLARGEMENT * longest, float(np.clip(longest, *_TRACED_SIDES)))
-    if trap:
-        length = float(np.linalg.norm(part.matrix, axis=0).max())
-        side = min(length / min(trap / _SAMPLES_IN_TRAP, _SPACING * cloth.settings.per_cm), _TRACED_SIDES[1])
-    rows, columns = (2 * max(1, round(each * side / longest / 2)) for each in flat.shape)
+    rows, columns = _grid(flat, part, trap, cloth.settings.per_cm)
     height, width = rows * len(cells), columns * len(cells[0])
     labels = places[flat.strongest((rows, columns), cells)]
     areas = np.bincount(labels.ravel(), minlength=bare + 1)
+
     # Each ink runs a little way under those drawn after it, so that nothing can show between them.
-    if trap:
+    if trap:  # lightest first
         order, footprint = list(range(bare))[::-1], discs.trap_disc(trap, part.matrix / (columns, rows))
-    else:
+    else:  # largest first
         order, footprint = np.argsort(-areas[:-1], kind="stable").tolist(), np.ones((2 * _UNDERLAP + 1,) * 2, bool)
     order = [ink for ink in order if areas[ink]]
-    first = bare if trap or areas[-1] else order.pop(0)
+    first = bare if trap or areas[bare] else order.pop(0)
+
     margin = max(rows, columns) // 32 + 4
     across, down = range(-margin, width + margin), range(-margin, height + margin)
     edges = np.count_nonzero(labels[1:] != labels[:-1]) * height * width // labels.size
-    bands = 1 + max(edges // _BAND_EDGES, len(places) * len(across) * len(down) // _BAND_SAMPLES)
-    step, overlap = -(-len(down) // bands), max(_OVERLAP, len(footprint))
+    count = 1 + max(edges // _BAND_EDGES, len(places) * len(across) * len(down) // _BAND_SAMPLES)
     layers: dict[int, list[tracing.Curves]] = {ink: [] for ink in order}
-    for top in down[::step]:
-        values = flat.values((rows, columns), cells, range(top, min(top + step + overlap, down.stop)), across)
+    for band in _bands(down, count, max(_OVERLAP, len(footprint))):
+        values = flat.values((rows, columns), cells, band, across)
         under = _strongest(values, places == first)
         for index, ink in enumerate(order):
+            # Both are positive where the ink may lie: near its own places, and over none that is drawn before it.
             own = _strongest(values, places == ink)
             spread = ndimage.maximum_filter(own - _strongest(values, places != ink), footprint=footprint)
             allowed = (_strongest(values, np.isin(places, order[index:])) if trap else own) - under
-            curves = tracing.outlines(np.minimum(allowed, spread), (-margin, top), (columns, rows))
+            curves = tracing.outlines(np.minimum(allowed, spread), (-margin, band.start), (columns, rows))
             layers[ink] += [curves] if len(curves.starts) else []
             under = np.maximum(under, own)
     shift = tile.is_hexagonal_in(part.layout) / 2

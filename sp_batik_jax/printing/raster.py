@@ -205,6 +205,7 @@ def _drawn(cloth: Cloth, view: Box | None, scale: float) -> Iterator[tuple[Part,
 
 
 def overlap(first: Box, second: Box) -> Box | None:
+    """What two boxes share, if anything."""
     left, top, right, bottom = (*map(max, first[:2], second[:2]), *map(min, first[2:], second[2:]))
     return (left, top, right, bottom) if left < right and top < bottom else None
 

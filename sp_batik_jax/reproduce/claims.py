@@ -47,14 +47,17 @@ class Model(NamedTuple):
 
     @classmethod
     def of(cls, row: Results) -> "Model":
+        """That which a row trains."""
         kind = row.settings["attention.kind"]
         return cls(row.flips) if kind == "none" else cls(row.flips, kind, row.settings["attention.levels"])
 
     @property
     def has_one_set(self) -> bool:
+        """Whether SPE enforces the same flips at every step."""
         return len(symmetry.parse_sets(self.flips)) == 1
 
     def adds_spe_to(self, other: "Model") -> bool:
+        """Whether this is the other model with SPE turned on."""
         return bool(self.flips) and other == self._replace(flips="")
 
 
@@ -91,19 +94,23 @@ class Comparison(NamedTuple):
 
     @property
     def means(self) -> tuple[float, float]:
+        """The row's figure and the rival's, over the seeds."""
         ours, theirs = map(statistics.fmean, zip(*self.by_seed.values(), strict=True))
         return ours, theirs
 
     def wins(self, figures: tuple[float, float]) -> bool:
+        """Whether the first figure is the better. A tie is no win."""
         ours, theirs = figures
         return ours > theirs if self.measure.higher_is_better else ours < theirs
 
     @property
     def held(self) -> bool:
+        """Whether the row wins in the mean."""
         return self.wins(self.means)
 
     @property
     def unanimous(self) -> bool:
+        """Whether every seed agrees with the mean."""
         return all(self.wins(figures) == self.held for figures in self.by_seed.values())
 
 
@@ -134,6 +141,7 @@ def comparisons(rows: Sequence[Results]) -> dict[str, list[Comparison]]:
 
 
 def verdict(found: Sequence[Comparison]) -> str:
+    """Such as "held (3 of 3 comparisons; every seed agrees)"."""
     held, split = sum(each.held for each in found), sum(not each.unanimous for each in found)
     outcome = "held" if held == len(found) else "held only in part" if held else "did not hold"
     if min(len(each.by_seed) for each in found) == 1:

@@ -16,6 +16,8 @@ _TILES_PER_CHECKPOINT = 60
 
 
 class Cost(NamedTuple):
+    """Time, the disk that stays in use, and the disk that is needed only meanwhile."""
+
     seconds: float  # NaN if a step has not been timed
     kept_bytes: float
     working_bytes: float
@@ -41,11 +43,14 @@ def remaining(job: jobs.Job, timing: Mapping[str, float], image_seconds: Mapping
 
 
 def total(costs: list[Cost], devices: int) -> Cost:
-    """With the runs shared evenly among the devices."""
-    at_once = max(1, min(devices, len(costs)))
+    """As if the runs were all as long as their mean, and each device took one at a time."""
+    at_once, rounds = min(devices, len(costs)), math.ceil(len(costs) / devices)
     seconds, kept, working = np.reshape(costs, (-1, 3)).T
-    return Cost(float(seconds.sum()) / at_once, float(kept.sum()), float(working.max(initial=0)) * at_once)
+    return Cost(
+        rounds * float(seconds.sum()) / max(1, len(costs)), float(kept.sum()), float(working.max(initial=0)) * at_once
+    )
 
 
 def size(count: float) -> str:
+    """Bytes in words, such as "1.2 GB"."""
     return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"

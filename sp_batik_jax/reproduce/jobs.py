@@ -34,6 +34,7 @@ class Final(NamedTuple):
     samples: int = 0
 
     def settings(self, config: ConfigDict) -> ConfigDict:
+        """The config's `eval`, changed to score in this way."""
         fields = {"eval.metrics": ("fid", *self.metrics), "eval.samples": self.samples or config.eval.samples}
         return configs.validate(configs.override(config, fields)).eval
 
@@ -113,13 +114,16 @@ class Job(NamedTuple):
         return scores if {*self.final.metrics} <= scores.keys() and scores["samples"] == self.final.samples else None
 
     def unscored(self) -> list[str]:
+        """The mirrors that still lack final scores. A run that was lost has none to give."""
         record = results.read_record(self.folder.record)
         return [] if record and not record["history"] else [each for each in self.mirrors if not self.scores(each)]
 
     def is_done(self) -> bool:
+        """Whether it is trained, scored and tidied."""
         return self.folder.record.exists() and not self.folder.training.exists() and not self.unscored()
 
     def complete(self) -> None:
+        """Does whatever is left of it."""
         if not self.folder.record.exists():
             _train(self.config, self.folder)
         if self.folder.training.exists():

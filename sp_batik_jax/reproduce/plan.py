@@ -29,6 +29,7 @@ class Budget(NamedTuple):
     evaluations: int = 0
 
     def schedule(self, config: ConfigDict, step_seconds: float) -> dict[str, int]:
+        """The fields that say how long to train and how often to score."""
         if self.minutes:
             steps = max(1, round(self.minutes * 60 / step_seconds))
             evaluations = min(self.evaluations or _DEFAULT_EVALUATIONS, steps)
@@ -97,6 +98,7 @@ class Plan:
         self.image_seconds: dict[str, float] = self._record["image_seconds"]
 
     def path(self, folder: str) -> Path:
+        """Where a training's seeds are kept."""
         return self.out / "runs" / folder
 
     def _free_folder(self, row: str) -> str:
@@ -121,4 +123,5 @@ class Plan:
         return {row: self._folders[row] for row in wanted}
 
     def save(self) -> None:
+        """Writes plan.json."""
         results.write_record(self.out / FILE, self._record)

@@ -28,6 +28,7 @@ def read_record(path: Path) -> dict[str, Any] | None:
 
 
 def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    """As JSON, with the format's version."""
     files.write(path, json.dumps({"version": VERSION, **record}, indent=1) + "\n")
 
 
@@ -38,14 +39,17 @@ class Folder(NamedTuple):
 
     @property
     def training(self) -> Path:
+        """The run while it trains."""
         return self.path / "training"
 
     @property
     def record(self) -> Path:
+        """The run's settings and its scores at each checkpoint."""
         return self.path / "training.json"
 
     @property
     def generator(self) -> Path:
+        """The best one, as an exported model."""
         return self.path / "generator.safetensors"
 
     def final(self, kind: str, mirror: str) -> Path:
@@ -54,6 +58,8 @@ class Folder(NamedTuple):
 
 
 class Finished(NamedTuple):
+    """One seed of a row, trained and scored."""
+
     seed: int
     history: Sequence[dict[str, Any]]  # the scores at each checkpoint
     diverged: bool
@@ -62,6 +68,7 @@ class Finished(NamedTuple):
 
     @property
     def figures(self) -> dict[str, float]:
+        """The final scores that a table can show."""
         return report.figures(self.scores)
 
 
@@ -81,6 +88,7 @@ class Results(NamedTuple):
         return self.settings["spe.flips"] if self.settings.get("spe.weight") else ""
 
     def apart_from(self, *prefixes: str) -> tuple[tuple[str, Any], ...]:
+        """Its settings, but for those whose names begin so."""
         return tuple(item for item in self.settings.items() if not item[0].startswith(prefixes))
 
     @property
@@ -98,15 +106,18 @@ def fid_by(row: Results, seconds: float = float("inf")) -> float:
 
 
 def seconds_to_reach(row: Results, fid: float) -> float | None:
+    """The training time after which `fid_by` is this low, if it ever is."""
     times = sorted(line["seconds"] for run in row.runs for line in run.history)
     return next((seconds for seconds in times if fid_by(row, seconds) <= fid), None)
 
 
 def training_seconds(row: Results) -> float:
+    """The mean over a row's runs."""
     return statistics.fmean(run.history[-1]["seconds"] for run in row.runs)
 
 
 def duration(seconds: float) -> str:
+    """In the largest unit that it has two of, such as "3.5 h"."""
     for unit, name in ((86400, "days"), (3600, "h"), (60, "min")):
         if seconds >= 2 * unit:
             return f"{seconds / unit:.1f} {name}"

@@ -30,12 +30,15 @@ _OUTER_COMMA = re.compile(r",(?![^\[(]*[\])])")
 
 
 class Row(NamedTuple):
+    """One line of a table. `mirror` is a group to copy onto its samples, or ""."""
+
     name: str
     config: ConfigDict
     mirror: str = ""
 
 
 def plain(name: str) -> str:
+    """A name without any character that could be taken for markup."""
     return _NOT_PLAIN.sub("", name)
 
 
@@ -99,6 +102,7 @@ def _require_comparable(rows: Sequence[Row]) -> None:
 
 
 def distinct(tables: Mapping[str, Sequence[Row]]) -> list[Row]:
+    """Each row once, though several tables may show it."""
     return list({row.name: row for rows in tables.values() for row in rows}.values())
 
 

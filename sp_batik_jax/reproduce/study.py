@@ -24,6 +24,8 @@ _SECONDS_BETWEEN_REPORTS = 60
 
 
 class Request(NamedTuple):
+    """What the command was asked for."""
+
     out: Path
     tables: Mapping[str, Sequence[Row]]
     seeds: Sequence[int]
@@ -33,6 +35,8 @@ class Request(NamedTuple):
 
 
 class Study:
+    """A request's runs in their folder, whether done or still to do."""
+
     def __init__(self, request: Request, dataset: sources.Dataset) -> None:
         self.request, self.rows, self.plan = request, rows.distinct(request.tables), plan.Plan(request.out)
         self.logs = request.out / "logs"
@@ -175,6 +179,7 @@ class Study:
         return text
 
     def work(self) -> None:
+        """Does the runs that are left, writing up those finished now and then."""
         tasks = {f"{name} seed {seed}": job.complete for (name, seed), job in self.jobs.items() if not job.is_done()}
         began = reported = time.monotonic()
         for done, (label, _) in enumerate(dispatch.run(tasks, self.logs), 1):
@@ -186,6 +191,7 @@ class Study:
 
 
 def reproduce(request: Request, dry_run: bool = False) -> None:
+    """Carries out a request, or with `dry_run` only says what that would take."""
     out, config = files.expanded(request.out), rows.distinct(request.tables)[0].config
     listing.refuse_inside(out, config.data.source)
     others = (each for each in out.glob("*") if not each.name.startswith(".") and each.name != "runs")

@@ -107,6 +107,7 @@ def _claims(rows: Sequence[Results]) -> Iterator[str]:
 
 
 def markdown(tables: Mapping[str, Sequence[Results]], pictures: Mapping[str, Sequence[str]], summary: str) -> str:
+    """The text of results.md."""
     rows = list({row.name: row for each in tables.values() for row in each}.values())
     blocks = ["# Results", summary, *_claims(rows)]
     for title, each in tables.items():

@@ -42,6 +42,7 @@ def _attention(settings: ConfigDict, channels: int, edges: Edges) -> nn.Module:
 
 
 def generator(config: ConfigDict, kind: Kind | None = None) -> Generator:
+    """The config's network, or a user's own `kind` of it."""
     group, attention = config.symmetry.exact, config.attention
     edges = ExactGenerator(group=group).edges() if group else SelfAttention.edges
     levels = attention.levels if attention.kind != "none" else ()

@@ -36,6 +36,7 @@ def _is_key(leaf: Any) -> bool:
 
 
 def by_name(tree: Any) -> Arrays:
+    """Every array of a tree, on the host, under its dotted path."""
     leaves = jax.tree.leaves_with_path(tree)
     return jax.device_get({_name(path): jax.random.key_data(leaf) if _is_key(leaf) else leaf for path, leaf in leaves})
 
@@ -78,6 +79,7 @@ def _join(folder: Path) -> None:
 
 
 def read(run: Run, step: int) -> Arrays:
+    """A checkpoint's arrays. Raises `Damaged` only if trying again could not help."""
     folder = (run.checkpoints / str(step) / "default").resolve()
     try:
         _join(folder)

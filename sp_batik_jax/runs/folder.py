@@ -24,6 +24,8 @@ _PACKAGES = ("sp-batik-jax", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint
 
 
 class Run:
+    """A run's folder, which need not exist yet. Nothing is remembered, since training may be writing to it."""
+
     def __init__(self, path: str | Path) -> None:
         self.path = files.expanded(path)
         self.checkpoints = self.path / "checkpoints"
@@ -47,6 +49,7 @@ class Run:
         return record
 
     def config(self) -> ConfigDict:
+        """The settings that it was last trained with."""
         return configs.stored(self.record()["config"])
 
     def _predates(self) -> list[str]:
@@ -60,6 +63,7 @@ class Run:
         return configs.override(config, {name: configs.AS_BEFORE[name] for name in unasked})
 
     def has_trained(self) -> bool:
+        """Whether it holds anything that starting afresh would lose."""
         return bool(self.steps() or self.checkpoint_steps())
 
     @contextmanager
@@ -101,6 +105,7 @@ class Run:
             )
 
     def require_same_data(self, source: str, fingerprint: str, count: int) -> None:
+        """Refuses to go on with other images than it began with."""
         if not self.has_trained():
             return
         stored = self.record()["data"]
@@ -146,6 +151,7 @@ class Run:
             raise UserError(f"{self._scores} has a damaged line; remove that line.") from error
 
     def add_score(self, score: dict[str, Any]) -> None:
+        """Records a step's scores, in place of any that it had."""
         scores = self.scores() | {score["step"]: score}
         files.write(self._scores, "".join(json.dumps(scores[step]) + "\n" for step in sorted(scores)))
 
@@ -164,6 +170,7 @@ class Run:
         return min(scored, key=lambda step: scores[step]["fid"], default=None)
 
     def generator_file(self, step: int) -> Path:
+        """Where a step's generator is, or would be."""
         return self._generators / f"{step:09d}.safetensors"
 
     def generator_path(self, step: int | str | None = None) -> Path:

@@ -34,12 +34,14 @@ class Snapshot(NamedTuple):
 
 
 def tensors(snapshot: Snapshot) -> dict[str, np.ndarray]:
+    """A snapshot's arrays, by their names in the file."""
     singulars = unflatten_dict({path: each._asdict() for path, each in flatten_dict(snapshot.singulars).items()})
     tree = {"params": snapshot.params, "singulars": singulars, "batch_stats": snapshot.batch_stats}
     return {name: np.asarray(value, order="C") for name, value in flatten_dict(tree, sep="/").items()}
 
 
 def encode(snapshot: Snapshot) -> bytes:
+    """The file's bytes. Of the config, only `architecture.fields` goes in."""
     fields = architecture.fields(snapshot.config)
     header = {"format": FORMAT, "step": snapshot.step, "config": fields, "class": snapshot.own_class}
     header["cell"] = snapshot.cell.text()
@@ -47,10 +49,12 @@ def encode(snapshot: Snapshot) -> bytes:
 
 
 def write(path: Path, snapshot: Snapshot) -> None:
+    """Writes or replaces the file, never leaving half of one."""
     files.write(path, encode(snapshot))
 
 
 def read(path: Path) -> Snapshot:
+    """Opens a model file of any format so far."""
     try:
         with safetensors.safe_open(path, "numpy") as stored:
             header = json.loads((stored.metadata() or {})[_KEY])

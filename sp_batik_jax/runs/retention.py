@@ -21,6 +21,8 @@ _LATEST, _BEST = "latest", "best FID"
 
 
 class Stored(NamedTuple):
+    """A generator's file or a checkpoint's folder, and why it stays."""
+
     step: int
     path: Path
     reasons: list[str]
@@ -69,6 +71,7 @@ def _delete(path: Path) -> None:
 
 
 def prune(run: Run) -> None:
+    """Deletes whatever has no reason to stay."""
     with _exclusive(run):
         for each in stored(run):
             if not each.reasons:

@@ -25,12 +25,13 @@ from sp_batik_jax.runs.folder import Run
 Latents = Float[Array | np.ndarray, "n latent"]
 Seeds = Integer[Array | np.ndarray, " n"]
 Numbers = Iterable[int | np.integer]
-Tiles = UInt8[np.ndarray, "_ size size 3"]
+Tiles = UInt8[np.ndarray, "_n size size 3"]
 # The name of the model that comes with the package. A file or folder of that name comes first.
 STARTER = Path("starter")
 
 
 def quantise(images: Float[Array | np.ndarray, "*shape"]) -> UInt8[Array | np.ndarray, "*shape"]:
+    """From [-1, 1] to 8 bits."""
     return ((images + 1) * 127.5).round().clip(0, 255).astype(np.uint8)
 
 
@@ -78,6 +79,7 @@ class Model:
 
     @functools.cached_property
     def variables(self) -> Tree:
+        """The weights as `generator.apply` takes them: spectrally normalised, with their BN statistics."""
         params, singulars = map(flatten_dict, jax.device_get((self.snapshot.params, self.snapshot.singulars)))
         params |= {path: params[path] / each.sigma for path, each in singulars.items()}  # in NumPy, with no compiling
         return jax.device_put({"params": unflatten_dict(params), "batch_stats": self.snapshot.batch_stats})
@@ -91,6 +93,7 @@ class Model:
         return digest.hexdigest()[:16]
 
     def latents(self, seeds: Numbers) -> Float[np.ndarray, "n latent"]:
+        """Each seed's z."""
         # RandomState's stream is frozen, so a seed keeps its latent across NumPy versions.
         numbers, random = _checked(seeds), np.random.RandomState()
         latents = np.empty((len(numbers), self.config.model.latent), np.float32)
@@ -115,18 +118,19 @@ class Model:
         """An ink model's tiles as fields and palettes, which can be drawn at any size."""
         return [each for batch in self._flats(latents) for each in batch]
 
-    def _batches(self, latents: Latents, noise_seeds: Seeds) -> Iterator[UInt8[Array | np.ndarray, "_ size size 3"]]:
+    def _batches(self, latents: Latents, noise_seeds: Seeds) -> Iterator[UInt8[Array | np.ndarray, "_n size size 3"]]:
         """Wherever they were drawn: inks on the host, and pixels on the device."""
         if self.inks:
             return (np.stack([each.pixels(self.size) for each in batch]) for batch in self._flats(latents))
         return self._in_batches(_render, latents, noise_seeds)
 
-    def batches(self, seeds: Numbers) -> Iterator[UInt8[Array, "_ size size 3"]]:
+    def batches(self, seeds: Numbers) -> Iterator[UInt8[Array, "_n size size 3"]]:
         """The seeds' tiles a batch at a time, left on the device."""
         numbers = _checked(seeds)
         return map(jax.device_put, self._batches(self.latents(numbers), numbers))
 
     def render(self, latents: Latents, noise_seeds: Numbers) -> Tiles:
+        """One tile for each latent, with the noise of the seed beside it."""
         seeds = _checked(np.asarray(noise_seeds) if isinstance(noise_seeds, jax.Array) else noise_seeds)
         batches = map(np.asarray, self._batches(np.asarray(latents, np.float32), seeds))
         return np.concatenate([np.empty((0, self.size, self.size, 3), np.uint8), *batches])

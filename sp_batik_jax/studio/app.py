@@ -37,6 +37,7 @@ def _png(picture: images.Artwork, **headers: str) -> flask.Response:
 
 @routes.get("/")
 def page() -> flask.Response:
+    """The studio's one page."""
     return flask.current_app.send_static_file("index.html")
 
 
@@ -48,6 +49,7 @@ def script(name: str) -> flask.Response:
 
 @routes.get("/api/setup")
 def setup() -> dict[str, Any]:
+    """What the page needs to know once."""
     return {
         "palettes": {name: palettes.hexes(palettes.parse(name)) for name in palettes.PALETTES},
         "defaults": dataclasses.asdict(Work()),
@@ -58,17 +60,20 @@ def setup() -> dict[str, Any]:
 
 @routes.post("/api/show")
 def show() -> dict[str, Any]:
+    """The gallery and the chosen tile, in words."""
     return gallery.show(_shelf(), _work())
 
 
 @routes.get("/api/thumbnail")
 def thumbnail() -> flask.Response:
+    """A tile for the gallery. Its reference says all about it, so a browser may keep it."""
     picture = views.thumbnail(_shelf().tile(flask.request.args["tile"]))
     return _png(picture, **{"Cache-Control": "private, max-age=86400, immutable"})
 
 
 @routes.post("/api/keep")
 def keep() -> dict[str, str]:
+    """Makes the chosen colourway a favourite."""
     shelf, work = _shelf(), _work()
     colourway, file = colourways.of(shelf.tile(work.tile), work), shelf.favourite(work.tile)
     if file and file.pixels == colourway.pixels:
@@ -78,6 +83,7 @@ def keep() -> dict[str, str]:
 
 @routes.post("/api/remove")
 def remove() -> dict[str, str]:
+    """Takes the chosen colourway out of the favourites."""
     shelf, work = _shelf(), _work()
     colourway, file = colourways.of(shelf.tile(work.tile), work), shelf.favourite(work.tile)
     return {"tile": of_favourite(shelf.favourites.remove(colourway.pixels, file.path.name if file else ""))}
@@ -85,17 +91,20 @@ def remove() -> dict[str, str]:
 
 @routes.post("/api/open")
 def open_image() -> dict[str, str]:
+    """Takes a user's own image into the favourites."""
     flask.request.max_content_length = security.MAX_IMAGE_BYTES
     return {"tile": of_favourite(_shelf().favourites.take_in(flask.request.args["name"], flask.request.get_data()))}
 
 
 @routes.post("/api/plan")
 def plan() -> dict[str, Any]:
+    """What a download would be, without making it."""
     return deliverables.of(_shelf(), _work()).plan()
 
 
 @routes.post("/api/view/cloth")
 def cloth() -> flask.Response:
+    """A window on the endless cloth."""
     work = _work()
     tile = colourways.of(_shelf().tile(work.tile), work).tile
     return _png(views.cloth(tile, work, views.Window.of(flask.request.args)))
@@ -126,6 +135,7 @@ def _refusal(error: UserError) -> tuple[dict[str, str], int]:
 
 
 def create(shelf: Shelf) -> flask.Flask:
+    """The web application for one model and its favourites."""
     app = flask.Flask(__name__)
     app.config["SHELF"] = shelf
     app.json.sort_keys = False  # type: ignore[attr-defined]

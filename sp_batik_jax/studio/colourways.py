@@ -11,6 +11,8 @@ from sp_batik_jax.studio.work import Work
 
 
 class Colourway(NamedTuple):
+    """A tile as it is shown, with what the page's colour controls need to know."""
+
     tile: Tile
     pixels: str  # their digest
     # The limit that the tile was reduced to, or 0.
@@ -43,5 +45,6 @@ def _made(tile: Tile, colours: int, palette: str, in_order: bool) -> Colourway:
 
 
 def of(tile: Tile, work: Work) -> Colourway:
+    """The tile in the work's colours."""
     inks = work.inks if "," in work.inks or not work.inks else f"{work.inks},{work.inks}"  # a palette is two or more
     return _made(tile, work.whole("colours"), inks or work.palette, bool(inks))

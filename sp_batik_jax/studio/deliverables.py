@@ -65,6 +65,7 @@ class Printed:
             self.piece = dataclasses.replace(self.piece, settings=screens).for_screens(self.stem)
 
     def plan(self) -> dict[str, Any]:
+        """Its extent, its summary and its inks, for the page."""
         piece, films = self.piece, self.file == "films"
         inks, notes = (palettes.hexes(piece.inks), piece.notes()) if piece.is_flat else ([], ())
         summary = (piece.exact_plan if self.file in _VECTOR else piece.plan).summary()
@@ -79,9 +80,11 @@ class Printed:
         }
 
     def view(self, window: Window, shown: int | None) -> images.Artwork:
+        """A window on it, or on the film of the ink `shown`."""
         return repeat.preview(self.piece, *window, shown)
 
     def write(self, folder: Path) -> Path:
+        """Makes the file there, or for films a zip, and returns its path."""
         path = folder / f"{self.stem}.{'tif' if self.file == 'films' else self.file}"
         if self.file in _VECTOR:
             vector.save(self.piece, path)
@@ -107,6 +110,7 @@ class Sheet:
         self.work, self.pages = work, _pages(self.entries, work.paper, work.title)
 
     def plan(self) -> dict[str, Any]:
+        """Its paper, its summary and its pages, for the page."""
         counts = f"{_counted(self.entries, 'favourite')} on {_counted(self.pages, 'page')}"
         return {
             "box": (0, 0, *self.pages[0].paper),
@@ -117,12 +121,15 @@ class Sheet:
         }
 
     def view(self, window: Window, shown: int | None) -> images.Artwork:
+        """A window on the page `shown`."""
         require_range("page", (shown or 0) + 1, 1, len(self.pages))
         return self.pages[shown or 0].preview(*window)
 
     def write(self, folder: Path) -> Path:
+        """Makes the PDF there, and returns its path."""
         return sheet.write(self.entries, folder / "favourites.pdf", self.work.paper, self.work.title)[0]
 
 
 def of(shelf: Shelf, work: Work) -> Printed | Sheet:
+    """What the work asks to download."""
     return (Sheet if work.piece == "sheet" else Printed)(shelf, work)

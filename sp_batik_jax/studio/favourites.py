@@ -18,12 +18,15 @@ _LONGEST_STEM = 150  # in bytes, which leaves room for what a download adds
 
 
 class Favourite(NamedTuple):
+    """A picture in the folder."""
+
     path: Path
     pixels: str  # their digest, by which a picture is known whatever it is called
     recipe: Recipe
 
 
 def default_folder(model_path: Path) -> Path:
+    """Inside a run's folder, or beside an exported model."""
     return model_path / "favourites" if model_path.is_dir() else model_path.with_name(f"{model_path.stem}-favourites")
 
 
@@ -65,10 +68,12 @@ class Favourites:
         self.folder, self._removed, self._lock = folder, folder / "removed", threading.RLock()
 
     def all(self) -> list[Favourite]:
+        """Those that can be read, newest first."""
         with self._lock:
             return list(_readable(_pictures(self.folder)))
 
     def unreadable(self) -> list[str]:
+        """The names of the others."""
         with self._lock:
             return sorted(path.name for path in {*_pictures(self.folder)} - {each.path for each in self.all()})
 
@@ -86,6 +91,7 @@ class Favourites:
             return next(each for each in self.all() if each.pixels == pixels)
 
     def keep(self, tile: Tile, stem: str) -> Favourite:
+        """Saves a tile, unless its pixels are there already."""
         return self._add(images.digest(tile.pixels), stem, ".png", tile.png())
 
     def take_in(self, name: str, content: bytes) -> Favourite:
@@ -102,6 +108,7 @@ class Favourites:
         return self._add(images.digest(pixels), given.stem, ".png", images.encode_png(pixels))
 
     def remove(self, pixels: str, name: str) -> Favourite:
+        """Moves one to `removed/`."""
         with self._lock:
             if not (found := self.find(pixels, name)):
                 raise UserError("That picture is no longer among the favourites.")
@@ -109,6 +116,7 @@ class Favourites:
             return found
 
     def bring_back(self, pixels: str, name: str) -> None:
+        """Undoes `remove`, if that picture was removed."""
         with self._lock:
             if found := self.find(pixels, name, removed=True):
                 _move(found.path, self.folder)

@@ -41,12 +41,14 @@ def _references(shelf: Shelf, work: Work) -> list[str]:
 
 
 def name(shelf: Shelf, reference: str, colourway: colourways.Colourway | None = None) -> names.Name:
+    """What a tile is called, in its own colours or in a colourway."""
     tile, found = shelf.tile(reference), shelf.favourite(reference)
     shown = (colourway.tile.recipe, colourway.pixels) if colourway else (tile.recipe, found.pixels if found else "")
     return names.of(tile.recipe, found and found.path, shelf.model, *shown)
 
 
 def favourites(shelf: Shelf) -> list[dict[str, Any]]:
+    """A card for each, newest first."""
     return [
         {
             "tile": of_favourite(each),
@@ -120,7 +122,7 @@ def show(shelf: Shelf, work: Work) -> dict[str, Any]:
     work = dataclasses.replace(work, tile=reference).suited_to(tile)
     return {
         "work": dataclasses.asdict(work),
-        "model": {"name": shelf.model.path.resolve().name, "step": shelf.model.step, "group": shelf.model.group},
+        "model": {"name": shelf.path.resolve().name, "step": shelf.model.step, "group": shelf.model.group},
         "cards": cards,
         "chosen": _chosen(shelf, work),
         "favourites": kept,

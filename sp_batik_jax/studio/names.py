@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from sp_batik_jax.inks import palettes
 from sp_batik_jax.patterns import designs
+from sp_batik_jax.patterns.designs import Model
 from sp_batik_jax.patterns.recipes import Recipe
 
 _LONGEST = 56
@@ -15,6 +16,8 @@ _ADDED = re.compile(rf"(-({'|'.join(palettes.PALETTES)}|{_OWN_COLOURS}))?-[0-9a-
 
 
 class Name(NamedTuple):
+    """For the page, and for files."""
+
     title: str
     stem: str
 
@@ -49,7 +52,7 @@ def colourway_of(recipe: Recipe) -> str:
     return named.get(str(steps[-1].get("palette")), _OWN_COLOURS) if steps else ""
 
 
-def of(origin: Recipe, path: Path | None, model: Any, coloured: Recipe, pixels: str) -> Name:
+def of(origin: Recipe, path: Path | None, model: Model, coloured: Recipe, pixels: str) -> Name:
     """`origin` is the tile's recipe as it was drawn or read from `path`, and `coloured` that of the `pixels` shown."""
     design, colourway, code = origin.steps[0].get("design"), colourway_of(coloured), pixels[:4]
     drawn = designs.name(design) if design else ""

@@ -38,6 +38,7 @@ def _add_headers(response: flask.Response) -> flask.Response:
 
 
 def protect(app: flask.Flask) -> None:
+    """Checks every request, and adds the headers to every response."""
     app.config["MAX_CONTENT_LENGTH"] = 64 * 1024
     app.before_request(_check_request)
     app.after_request(_add_headers)

@@ -8,16 +8,16 @@ import waitress
 
 from sp_batik_jax import files
 from sp_batik_jax.errors import UserError, require_range
+from sp_batik_jax.patterns.designs import Model
 from sp_batik_jax.studio import app, security, shelf
-from sp_batik_jax.studio.favourites import default_folder
 
 HOST = "127.0.0.1"
 
 
-def create(model: Any, port: int = 0, favourites: Path | None = None) -> Any:
+def create(model: Model, port: int = 0, favourites: Path | None = None) -> Any:
     """A server that listens already, on `effective_port`, and answers once `run` is called. Port 0 is any free one."""
     require_range("port", port, 0, 65535)
-    studio = app.create(shelf.Shelf(model, files.expanded(favourites or default_folder(model.path))))
+    studio = app.create(shelf.Shelf(model, favourites and files.expanded(favourites)))
     try:
         # Left to bind, waitress would ask to reuse the address, which on Windows takes a port that is in use.
         listener = socket.create_server((HOST, port))

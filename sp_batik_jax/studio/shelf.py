@@ -13,11 +13,12 @@ from typing import Any
 
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.patterns import designs, explore, tiles
+from sp_batik_jax.patterns.designs import Model
 from sp_batik_jax.patterns.recipes import Recipe
 from sp_batik_jax.patterns.tiles import Tile
 from sp_batik_jax.runs import sampling
 from sp_batik_jax.runs.folder import Run
-from sp_batik_jax.studio.favourites import Favourite, Favourites
+from sp_batik_jax.studio.favourites import Favourite, Favourites, default_folder
 
 _CACHE_BYTES = 200_000_000
 _DAMAGED = "The address names a tile that can't be read; choose another."
@@ -42,11 +43,13 @@ def _parsed(reference: str) -> dict[str, Any]:
     raise Missing(_DAMAGED)
 
 
-def of_design(model: Any, design: designs.Design) -> str:
+def of_design(model: Model, design: designs.Design) -> str:
+    """The reference to a design as this model draws it."""
     return _text(design=designs.compact(model, design), step=model.step, weights=model.fingerprint)
 
 
 def of_favourite(favourite: Favourite) -> str:
+    """The reference to a favourite."""
     return _text(file=favourite.path.name, pixels=favourite.pixels)
 
 
@@ -57,17 +60,20 @@ def of_origin(recipe: Recipe) -> str:
 
 
 class Shelf:
-    def __init__(self, model: Any, folder: Path) -> None:
-        self.model, self.favourites = model, Favourites(folder)
-        self._other_step = functools.lru_cache(2)(functools.partial(sampling.load, model.path))
+    """Finds tiles by reference, and keeps the recent ones."""
+
+    def __init__(self, model: Model, folder: Path | None = None) -> None:
+        self.model, self.path = model, model.path or Path()
+        self.favourites = Favourites(folder or default_folder(self.path))
+        self._other_step = functools.lru_cache(2)(functools.partial(sampling.load, self.path))
         self._recent: collections.OrderedDict[str, Tile] = collections.OrderedDict()
         self._lock = threading.RLock()
 
-    def _model(self, step: Any, weights: Any) -> Any:
+    def _model(self, step: Any, weights: Any) -> Model:
         """A run keeps each step that has been drawn from, so a tile stays the same when the run trains on."""
         if weights == self.model.fingerprint:
             return self.model
-        path = self.model.path
+        path = self.path
         if path.is_dir() and step in Run(path).steps() and self._other_step(step).fingerprint == weights:
             return self._other_step(step)
         raise Missing(
@@ -97,7 +103,7 @@ class Shelf:
     def _made(self, references: list[str]) -> dict[str, Tile]:
         """Designs are drawn a batch to a model."""
         made: dict[str, Tile] = {}
-        batches: dict[Any, dict[str, designs.Design]] = collections.defaultdict(dict)
+        batches: dict[Model, dict[str, designs.Design]] = collections.defaultdict(dict)
         for reference in references:
             if found := self.favourite(reference):
                 made[reference] = tiles.read(found.path)
@@ -114,6 +120,7 @@ class Shelf:
         return made
 
     def tiles(self, references: Sequence[str]) -> list[Tile]:
+        """In order. Raises `Missing` for a reference that can't be followed."""
         with self._lock:
             self._recent |= self._made([each for each in references if each not in self._recent])
             for each in references:
@@ -124,9 +131,10 @@ class Shelf:
             return found
 
     def tile(self, reference: str) -> Tile:
+        """`tiles` for one."""
         return self.tiles([reference])[0]
 
-    def origin(self, reference: str) -> tuple[Any, designs.Design]:
+    def origin(self, reference: str) -> tuple[Model, designs.Design]:
         """The model and the design to explore from."""
         tile = self.tile(reference)
         if tile.design is None or tile.recipe.model is None:

@@ -18,11 +18,14 @@ _MOST_TILES = 8  # across a thumbnail
 
 
 class Window(NamedTuple):
+    """The part of a cloth, film or page that is in view."""
+
     pixels: int  # along its longer side
     box: tuple[float, ...]  # left, top, width and height, in centimetres
 
     @classmethod
     def of(cls, given: Mapping[str, str]) -> "Window":
+        """From a request's arguments."""
         try:
             return cls(int(given["pixels"]), tuple(float(given[name]) for name in ("left", "top", "width", "height")))
         except ValueError:
@@ -30,6 +33,7 @@ class Window(NamedTuple):
 
 
 def cloth(tile: Tile, work: Work, window: Window) -> images.Artwork:
+    """A window on the tile's endless repeat."""
     return repeat.preview(repeat.Piece(tile, work.repeat(**_ENDLESS)), *window)
 
 

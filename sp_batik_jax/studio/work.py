@@ -68,6 +68,7 @@ class Work:
 
     @classmethod
     def of(cls, given: Any) -> "Work":
+        """From a request's JSON, refusing what this studio's page would not send."""
         known = {field.name for field in dataclasses.fields(cls)}
         if not isinstance(given, dict) or not all(key in known and isinstance(given[key], str) for key in given):
             raise UserError("The page doesn't match this studio; reload it.")
@@ -81,6 +82,7 @@ class Work:
         return self if self.layout in units.suited(tile.cell) else dataclasses.replace(self, layout="block")
 
     def repeat(self, **more: Any) -> settings.Print:
+        """Print settings with the work's layout, tile size and angle."""
         return settings.Print(layout=self.layout, tile_size=self.tile_size, angle=self.number("angle"), **more)
 
     def whole(self, name: str) -> int:
@@ -91,6 +93,7 @@ class Work:
         return int(text)
 
     def number(self, name: str) -> float:
+        """A field's value, with a decimal point or comma."""
         try:
             return float(getattr(self, name).strip("° ").replace(",", ".").replace("−", "-"))
         except ValueError:

@@ -20,7 +20,7 @@ from jaxtyping import Float, Int, Shaped
 
 from sp_batik_jax.errors import UserError
 
-Images = Shaped[Any, "... _ _ _"]
+Images = Shaped[Any, "... _height _width _channels"]
 _SIXTH = np.array([[1, -1], [1, 0]])
 
 
@@ -152,16 +152,19 @@ ORIENTATIONS = {name: words for name, (_, words) in _NAMED.items()}
 
 
 def group(name: str) -> Group:
+    """The operations of a named group."""
     if name not in GROUPS:
         raise UserError(f"There is no symmetry group {name!r}; choose one of {', '.join(GROUPS)}.")
     return GROUPS[name]
 
 
 def is_hexagonal(operations: Iterable[Operation]) -> bool:
+    """Whether any of them needs a hexagonal lattice."""
     return any(operation.sixths for operation in operations)
 
 
 def require_one_kind(operations: Group) -> None:
+    """Refuses a mixture of square and hexagonal operations."""
     if is_hexagonal(operations) and not operations <= GROUPS["p6m"]:
         raise UserError("This mixes square and hexagonal symmetry, and no tile has both; keep one kind.")
 

@@ -72,6 +72,7 @@ class Cell(NamedTuple):
         return Cell.of(np.array([[cos, sin], [-sin, cos]]) @ self.matrix)
 
     def text(self) -> str:
+        """As the JSON that files carry."""
         return json.dumps({"format": FORMAT, **self._asdict()})
 
     def png_text(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int, Shaped, UInt8
 from sp_batik_jax import symmetry
 from sp_batik_jax.symmetry import FLIPS, GROUPS, IDENTITY, OPERATIONS, Group, Operation, closure, difference
 
-Tile = UInt8[np.ndarray, "_ _ _"]
+Tile = UInt8[np.ndarray, "_height _width _channels"]
 Errors = Float[np.ndarray, "count operations"]
 """Each image's error under each of `OPERATIONS`."""
 
@@ -50,7 +50,7 @@ def errors(small: UInt8[np.ndarray, "64 64 3"]) -> Float[np.ndarray, " operation
     )
 
 
-def _errors(image: Float[np.ndarray, "64 64 3"], permutations: Int[np.ndarray, "n _"]) -> Float[np.ndarray, " n"]:
+def _errors(image: Float[np.ndarray, "64 64 3"], permutations: Int[np.ndarray, "n _pixels"]) -> Float[np.ndarray, " n"]:
     detail = image.reshape(-1, 3)
     detail = detail - detail.mean(axis=0)
     changes = ((np.take(detail, moved, axis=0) - detail).ravel() for moved in permutations)
@@ -82,7 +82,7 @@ def common(measured: Errors, limit: float = HAS) -> Group:
     return max(square, hexagonal, key=len)
 
 
-def is_threefold(tile: Shaped[np.ndarray, "_ _ _"]) -> bool:
+def is_threefold(tile: Shaped[np.ndarray, "_height _width _channels"]) -> bool:
     """Whether it has a hexagonal group exactly. A blank tile, or a square grid of lone pixels, does not count."""
     return (
         np.array_equal(tile[0], tile[:, 0])  # which dismisses most tiles at once
@@ -98,7 +98,7 @@ def exact(tile: Tile) -> Group:
     return closure(op for op in kind.values() if op.fits(*tile.shape[:2]) and np.array_equal(op(tile), tile))
 
 
-def _worst_patch(values: Int[np.ndarray, "_ _ _"]) -> float:
+def _worst_patch(values: Int[np.ndarray, "_height _width _channels"]) -> float:
     side = min(_PATCH, *values.shape[:2])
     rows, columns = values.shape[0] // side, values.shape[1] // side
     patches = values[: rows * side, : columns * side].reshape(rows, side, columns, side, -1)

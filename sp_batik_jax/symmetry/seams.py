@@ -11,12 +11,15 @@ from jaxtyping import Bool, Float, UInt8
 
 from sp_batik_jax.symmetry import Images, difference, units
 
-Tile = UInt8[np.ndarray, "_ _ _"]
+Tile = UInt8[np.ndarray, "_height _width _channels"]
 
 # In grey levels. Runs are fingerprinted by pixels that LIMIT decides, and recipes remade by pixels that `shows` does.
 LIMIT = 2.0
 _VISIBLE = 1.5
 _CUT_MOTIFS = 5
+# Allowances for `_excess`: a strict one, and one that forgives a slope which runs on across the join.
+_STRICT, _FORGIVING = 0.25, 1.25
+_SAME_JUMP = 0.05  # the share by which a line inside the tile may differ from the join, and be another like it
 _ROWS_COMPARED = 1024
 # These decide only what users are told, so they are free to change.
 _NOTICED = 2.5
@@ -44,6 +47,7 @@ def seam(tiles: Images, allowance: float = 1.5) -> Float[Any, "..."]:
 
 
 def is_seamless(tile: Tile) -> bool:
+    """Whether a filter may read across its edges."""
     return bool(seam(tile) < LIMIT)
 
 
@@ -58,16 +62,16 @@ def _change(first: UInt8[np.ndarray, "..."], second: UInt8[np.ndarray, "..."]) -
 def shows(tile: Tile, neighbour: Tile) -> bool:
     """Whether a line may show between the tile and the one to its right. To warn a user, ask `is_flaw`."""
     tile, neighbour = _some_rows(tile), _some_rows(neighbour)
-    if _excess(tile, tile, 0.25) <= _VISIBLE and _excess(tile, neighbour, 0.25) > _CUT_MOTIFS:
+    if _excess(tile, tile, _STRICT) <= _VISIBLE and _excess(tile, neighbour, _STRICT) > _CUT_MOTIFS:
         return True  # the edge is a mirror, so it halves motifs, and their other halves have moved away
-    if _excess(tile, neighbour, 1.25) <= _VISIBLE:
+    if _excess(tile, neighbour, _FORGIVING) <= _VISIBLE:
         return False
     # A hard edge that also runs inside the tile, as in a check or a stripe, is part of the design.
     jumps = np.abs(neighbour[:, 0].astype(np.int16) - tile[:, -1])
     steps = _change(tile[:, 1:], tile[:, :-1])
-    alike = steps[:, np.abs(steps.mean(axis=(0, 2)) / jumps.mean() - 1) < 0.05]
+    alike = steps[:, np.abs(steps.mean(axis=(0, 2)) / jumps.mean() - 1) < _SAME_JUMP]
     misfit = np.abs(np.sort(alike, axis=0) - np.sort(jumps, axis=0)[:, None]).mean(axis=(0, 2))
-    return not (misfit < 0.05 * jumps.mean()).any()
+    return not (misfit < _SAME_JUMP * jumps.mean()).any()
 
 
 def _has_twin(tile: Tile, neighbour: Tile) -> bool:
@@ -89,10 +93,12 @@ def _has_twin(tile: Tile, neighbour: Tile) -> bool:
 def is_flaw(tile: Tile, neighbour: Tile) -> bool:
     """Whether a line that is no part of the design shows between the tile and the one to its right."""
     tile, neighbour = _some_rows(tile), _some_rows(neighbour)
-    return shows(tile, neighbour) and bool(_excess(tile, neighbour, 0.25) > _NOTICED) and not _has_twin(tile, neighbour)
+    return (
+        shows(tile, neighbour) and bool(_excess(tile, neighbour, _STRICT) > _NOTICED) and not _has_twin(tile, neighbour)
+    )
 
 
-def _line_at(columns: Tile) -> Bool[np.ndarray, "_ _"]:
+def _line_at(columns: Tile) -> Bool[np.ndarray, "_height _width"]:
     """For each column but the outer two, the rows in which it differs from both its neighbours, and they agree."""
     left, own, right = columns[:, :-2], columns[:, 1:-1], columns[:, 2:]
     stands_out = np.minimum(_change(own, left), _change(own, right)).max(axis=2)

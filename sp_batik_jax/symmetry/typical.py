@@ -33,6 +33,8 @@ _MIRRORED = np.diag([-1.0, 1.0])
 
 
 class Typical(NamedTuple):
+    """What a set's tiles have in common on the page."""
+
     cell: Cell = SQUARE
     bands: tuple[int, int] | None = None  # the (row, column) step that the set's bands follow, if it has any
 
@@ -95,7 +97,7 @@ def of(
         for mirrored, op in choices
     ]
 
-    def distances(rows: np.ndarray | slice, centre: int) -> Float[np.ndarray, "_ _"]:
+    def distances(rows: np.ndarray | slice, centre: int) -> Float[np.ndarray, "_tiles _choices"]:
         return np.linalg.norm(points[rows] - points[centre, 0], axis=-1) + costs
 
     some = np.random.default_rng(0).permutation(len(cells))[:_CANDIDATES]

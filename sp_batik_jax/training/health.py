@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan.floor import contrast
 
-Tiles = UInt8[np.ndarray, "_ s s 3"]
+Tiles = UInt8[np.ndarray, "_n s s 3"]
 JUDGED = 64
 _COARSE = 16  # tiles are compared at this size, so that noise does not count as variety
 _BLANK = 2  # grey levels between a blank tile's extremes
@@ -20,12 +20,15 @@ _INFANCY = 500  # steps, in which a healthy generator's tiles may still be pale 
 
 
 class Signs(NamedTuple):
+    """What is watched, in the samples and in the data."""
+
     contrast: float  # the median tile's, in grey levels
     diversity: float  # the mean distance from a tile to the one most like it, as RMS grey levels
     saturation: float  # the share of values that are 0 or 255
 
 
 def measure(tiles: Tiles) -> Signs:
+    """The signs of a few dozen tiles."""
     factor = tiles.shape[1] // _COARSE
     coarse = tiles.reshape(-1, _COARSE, factor, _COARSE, factor, 3).mean((2, 4)).reshape(len(tiles), -1)
     distances = np.sort([np.sqrt(np.square(coarse - each).mean(1)) for each in coarse])
@@ -37,6 +40,7 @@ def measure(tiles: Tiles) -> Signs:
 
 
 def some_of(reals: Tiles) -> Tiles:
+    """A fixed choice of as many reals as samples are judged."""
     return reals[np.random.default_rng(0).permutation(len(reals))[:JUDGED]]
 
 

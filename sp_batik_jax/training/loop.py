@@ -63,6 +63,7 @@ def _say(message: str) -> None:
 
 
 def load_data(config: ConfigDict) -> sources.Dataset:
+    """The config's images, unless they are blank or lack the symmetry that it enforces."""
     size, group = configs.drawn_size(config), configs.enforced_group(config)
     data = sources.load(config.data.source, size, config.data.synthetic_count, group)
     _say(health.blank_warning(data.images, config.data.source))

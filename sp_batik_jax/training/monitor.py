@@ -55,6 +55,7 @@ class Monitor:
         self._events.flush()
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
+        """Adds a point to each named curve."""
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self._write(step, summary=Summary(value=entries))
 
@@ -81,4 +82,5 @@ class Monitor:
             self._sheet(model.step, "reconstructions", np.concatenate(rows.swapaxes(0, 1)), len(rows))
 
     def close(self) -> None:
+        """Closes the event file."""
         self._events.close()

@@ -25,6 +25,7 @@ class Packed(struct.PyTreeNode):
 
     @classmethod
     def of(cls, tree: Any) -> "Packed":
+        """Packs any tree of arrays."""
         leaves, structure = jax.tree.flatten(tree)
         small = [leaf.ravel() for leaf in leaves if _is_small(leaf)]
         shapes = tuple(leaf.shape if _is_small(leaf) else None for leaf in leaves)
@@ -32,6 +33,7 @@ class Packed(struct.PyTreeNode):
         return cls(joined, [leaf for leaf in leaves if not _is_small(leaf)], structure, shapes)
 
     def tree(self) -> Any:
+        """The tree that was packed."""
         leaves, others, end = [], iter(self.others), 0
         for shape in self.shapes:
             start, end = end, end + (0 if shape is None else math.prod(shape))

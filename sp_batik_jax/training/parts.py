@@ -33,21 +33,27 @@ Tiles = UInt8[np.ndarray, "n s s 3"]
 
 
 class Lpips(Distance):
+    """The perceptual distance, computed in `dtype`."""
+
     weights: Any
     dtype: DTypeLike = struct.field(pytree_node=False, default=jnp.float32)
 
     def embed(self, images: Features) -> Any:
+        """VGG's feature maps."""
         return lpips.features(self.weights, images.astype(self.dtype))
 
     def between(self, a: Any, b: Any) -> Float[Array, " n"]:
+        """LPIPS, image by image."""
         return lpips.distance(self.weights, a, b)
 
 
 def spe_sets(config: ConfigDict) -> tuple[tuple[symmetry.Operation, ...], ...]:
+    """The sets of flips that take turns; none if SPE is off."""
     return tuple(map(tuple, symmetry.parse_sets(config.spe.flips))) if config.spe.weight else ()
 
 
 def needs_lpips(config: ConfigDict) -> bool:
+    """Whether the step uses VGG, for the decoders or for SPE."""
     for_decoders = config.discriminator.kind in ("pixel", "both") and config.discriminator.reconstruction == "lpips"
     return for_decoders or (bool(spe_sets(config)) and config.spe.similarity == "lpips")
 
@@ -60,7 +66,9 @@ def data_operations(config: ConfigDict) -> tuple[symmetry.Operation, ...]:
 
 
 @devices.jit
-def _summaries(critic: projected.LightCritic, windows: UInt8[Array | np.ndarray, "n _ _ 3"]) -> Float[Array, "n _"]:
+def _summaries(
+    critic: projected.LightCritic, windows: UInt8[Array | np.ndarray, "n _height _width 3"]
+) -> Float[Array, "n _channels"]:
     return projected.summary(critic.stages(jnp.asarray(windows) / 127.5 - 1))
 
 

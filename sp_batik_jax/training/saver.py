@@ -20,6 +20,7 @@ SECONDS = "seconds"  # stored beside the state: the time spent in steps so far
 
 
 def diverged(run: Run, step: int) -> Diverged:
+    """The error for a non-finite number, saying what was spared."""
     saved = run.checkpoint_steps()
     spared = f"checkpoint {saved[-1]} is intact" if saved else "nothing was saved"
     return Diverged(
@@ -57,6 +58,7 @@ class Saver:
         return snapshot._replace(cell=self._cell)
 
     def save(self, state: State, seconds: float, scored: bool = True) -> tuple[Model, dict[str, Any] | None]:
+        """Starts writing the state, and returns its generator and any score."""
         self.wait()
         run, model = self._run, Model(self._snapshot(state), generator=self._generator)
         step, is_new = model.step, model.step not in run.steps()

@@ -33,7 +33,7 @@ class Report(struct.PyTreeNode):
 
     names: tuple[str, ...] = struct.field(pytree_node=False)
     values: Float[Any, " scalars"]
-    reconstructions: list[Float[Any, "_ _ _ 3"]]  # target, big, small, the part's target, part
+    reconstructions: list[Float[Any, "_n _height _width 3"]]  # target, big, small, the part's target, part
 
 
 def _norm(gradients: Tree) -> Float[Array, ""]:
@@ -72,7 +72,7 @@ def _jitted(batch_size: int, streamed: bool, deterministic: bool, small: bool, a
     whole, by_batch = devices.shardings(batch_size, among)
     options = devices.compiler_options(among[0].platform, deterministic, small)
 
-    def train_step(gan: Gan, packed: Packed, images: UInt8[Array, "_ s s 3"]) -> tuple[Packed, Report]:
+    def train_step(gan: Gan, packed: Packed, images: UInt8[Array, "_n s s 3"]) -> tuple[Packed, Report]:
         state = packed.tree()
         random = Random(state.seed, state.step)
         tiles = images if streamed else images[_batch(random, batch_size, len(images))]
@@ -97,6 +97,8 @@ def _counted(means: metrics.Average, values: Float[Array, " scalars"], earlier: 
 
 
 class Stepper:
+    """Takes steps from a state, and keeps the means of what they report."""
+
     def __init__(self, config: ConfigDict, gan: Gan, start: State, images: Images) -> None:
         batch_size, streamed = config.train.batch_size, images.nbytes > config.data.device_limit_mb * 2**20
         whole, _ = devices.shardings(batch_size)

@@ -88,7 +88,7 @@ def test_bfloat16_steps_keep_the_state_in_float32(name, overrides):
     settings = config.load(name, narrow | overrides)
     gan, size = parts.from_config(settings), settings.model.size
     before = jax.eval_shape(Packed.of, state.template(gan))
-    traced = stepper.jitted(8).trace(gan, before, jax.ShapeDtypeStruct((9, size, size, 3), np.uint8))
+    traced = stepper.jitted(settings).trace(gan, before, jax.ShapeDtypeStruct((9, size, size, 3), np.uint8))
     after, report = traced.out_info
     assert [(x.shape, x.dtype) for x in jax.tree.leaves(after)] == [(x.shape, x.dtype) for x in jax.tree.leaves(before)]
     assert report.values.dtype == np.float32

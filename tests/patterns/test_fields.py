@@ -165,13 +165,16 @@ def test_the_studio_previews_an_ink_tile_in_its_own_inks(tmp_path):
     assert tiles.read(next(tmp_path.glob("*.png"))).fields
 
 
-def test_an_ink_tile_with_a_line_along_its_edge_has_no_seam():
+def test_an_ink_tile_with_a_line_along_its_edge_has_no_seam(tmp_path):
     turn = (np.arange(32) + 0.5) * np.pi / 16
     wavy = (np.sin(turn) + np.sin(turn)[:, None] * (1 - np.cos(turn)) ** 2 / 4)[..., None]
     flat = Flat(np.concat([wavy, -wavy], axis=2), np.array([[0, 0, 0], [255, 255, 255]], np.uint8))
-    drawn = tiles.from_flat(flat, (256, 256), recipes.Recipe(()).then("draw", design=designs.seed(0)))
+    recipe = recipes.Recipe((), {"path": "run"}).then("draw", design=designs.seed(0))
+    tiles.from_flat(flat, (256, 256), recipe).save(tmp_path / "drawn.png")
+    drawn = tiles.read(tmp_path / "drawn.png")
     assert tiles.from_pixels(drawn.pixels).seam_warning("block")
     assert not drawn.seam_warning("block")
+    assert not colour.apply(drawn, palette="indigo", group="p1").seam_warning("block")
 
 
 def rewritten(path, pixels, chunk):

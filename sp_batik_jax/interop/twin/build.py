@@ -19,6 +19,7 @@ def _attention(fields: ConfigDict, channels: int) -> nn.Module:
 
 
 def generator(config: ConfigDict) -> Generator:
+    """The config's generator, untrained, with FastGAN's names for its weights."""
     support.require_twin_generator(config)
     model, fields = config.model, config.attention
     levels = () if fields.kind == "none" else fields.levels
@@ -27,5 +28,6 @@ def generator(config: ConfigDict) -> Generator:
 
 
 def discriminator(config: ConfigDict) -> Discriminator:
+    """The config's discriminator, untrained."""
     support.require_twin(config)
     return Discriminator(config.model.size, config.model.d_width, config.discriminator.reconstruction != "none")

@@ -11,6 +11,8 @@ from sp_batik_jax.interop.twin.layers import Maps, widened
 
 
 class Augmentation(NamedTuple):
+    """DiffAug's random numbers for one batch."""
+
     brightness: Float[Tensor, " n"]
     saturation: Float[Tensor, " n"]
     contrast: Float[Tensor, " n"]
@@ -19,6 +21,8 @@ class Augmentation(NamedTuple):
 
 
 class Draws(NamedTuple):
+    """One step's, so that the JAX code's can be given instead."""
+
     z: Float[Tensor, "n latent"]
     noise: dict[str, Tensor]
     real: Augmentation
@@ -31,6 +35,7 @@ class Draws(NamedTuple):
 
 
 def draw_augmentation(count: int, size: int, device: torch.device) -> Augmentation:
+    """From PyTorch's own generator."""
     brightness, saturation, contrast = torch.rand(3, count, device=device)
     reach = round(size / 8)
     shift = torch.randint(-reach, reach + 1, (count, 2), device=device)
@@ -39,6 +44,7 @@ def draw_augmentation(count: int, size: int, device: torch.device) -> Augmentati
 
 
 def diffaug(x: Maps, drawn: Augmentation, policy: Collection[str]) -> Maps:
+    """Applies what the policy names."""
     x, size = widened(x), x.shape[2]
     pixels = torch.arange(size, device=x.device)
     if "color" in policy:

@@ -5,7 +5,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-Maps = Float[Tensor, "n _ _ _"]
+Maps = Float[Tensor, "n _channels _height _width"]
 
 
 def widened(x: Tensor) -> Tensor:
@@ -29,15 +29,18 @@ class Conv(nn.Module):
             self.register_buffer(name, F.normalize(torch.randn(length), dim=0))
 
     def matrix(self) -> Float[Tensor, "out rest"]:
+        """The kernel as spectral norm sees it."""
         return self.weight_orig.flatten(1)
 
     @torch.no_grad()
     def iterate(self) -> None:
+        """One power iteration."""
         matrix = self.matrix()
         self.weight_v.copy_(F.normalize(torch.mv(matrix.T, self.weight_u), dim=0))
         self.weight_u.copy_(F.normalize(torch.mv(matrix, self.weight_v), dim=0))
 
     def kernel(self) -> Tensor:
+        """The weights over their largest singular value."""
         if self.iterates_per_call:
             self.iterate()
         # Cloned, because another iteration may overwrite them before the backward pass.
@@ -56,6 +59,7 @@ class TransposedConv(Conv):
         super().__init__(cout, cin, kernel)
 
     def matrix(self) -> Float[Tensor, "out rest"]:
+        """With the outputs first, which this kernel stores second."""
         return self.weight_orig.transpose(0, 1).flatten(1)
 
     def forward(self, x: Maps) -> Maps:
@@ -82,11 +86,13 @@ class BatchNorm(nn.BatchNorm2d):
 
 
 class Noise(nn.Module):
+    """Adds one map of noise to every channel, with a learnt strength."""
+
     def __init__(self) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.zeros(1))
 
-    def forward(self, x: Maps, noise: Float[Tensor, "n 1 _ _"]) -> Maps:
+    def forward(self, x: Maps, noise: Float[Tensor, "n 1 _height _width"]) -> Maps:
         return x + (self.weight * noise).to(x.dtype)
 
 
@@ -106,6 +112,8 @@ class Upsample(nn.Module):
 
 
 class SkipExcitation(nn.Module):
+    """Gates a large map's channels by a small map."""
+
     def __init__(self, small: int, big: int) -> None:
         super().__init__()
         self.main = nn.Sequential(PoolToFour(), Conv(small, big, 4), nn.SiLU(), Conv(big, big, 1), nn.Sigmoid())
@@ -132,10 +140,13 @@ class UpBlock(nn.Sequential):
 
 
 def conv_norm_lrelu(cin: int, cout: int, kernel: int, stride: int = 1, padding: int = 0) -> list[nn.Module]:
+    """The discriminator's usual three layers."""
     return [Conv(cin, cout, kernel, stride, padding), BatchNorm(cout), nn.LeakyReLU(0.2)]
 
 
 class DownBlock(nn.Module):
+    """Halves a map, as the mean of a strided path and a pooled one."""
+
     def __init__(self, cin: int, cout: int) -> None:
         super().__init__()
         self.main = nn.Sequential(*conv_norm_lrelu(cin, cout, 4, 2, 1), *conv_norm_lrelu(cout, cout, 3, 1, 1))

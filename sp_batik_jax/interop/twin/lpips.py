@@ -33,6 +33,7 @@ class Lpips(nn.Module):
         self.requires_grad_(False)
 
     def features(self, images: Maps) -> list[Tensor]:
+        """Each stage's maps, of unit length along the channels."""
         x, found = (1000 * widened(images) - self.shift) / self.scale, []
         for stage in self.stages:
             x = stage(x)
@@ -40,6 +41,7 @@ class Lpips(nn.Module):
         return found
 
     def distance(self, first: Sequence[Tensor], second: Sequence[Tensor]) -> Float[Tensor, " n"]:
+        """Between two batches' `features`, image by image."""
         layers = zip(self.coefficients, first, second, strict=True)
         return torch.stack([(c[:, None, None] * (a - b).square()).sum(1).mean((1, 2)) for c, a, b in layers]).sum(0)
 

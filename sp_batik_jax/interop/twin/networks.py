@@ -29,6 +29,7 @@ _EXCITED_LEVELS = (64, 128, 256, 512)
 
 
 def small_size(size: int) -> int:
+    """The side of the second, smaller image."""
     return min(128, max(16, size // 2))
 
 
@@ -44,6 +45,8 @@ def quarter_of(x: Maps, quarter: Int[Tensor, "1"]) -> Maps:
 
 
 class Generator(nn.Module):
+    """FastGAN's generator, with the paper's attention blocks."""
+
     def __init__(
         self,
         size: int = 256,

@@ -21,6 +21,7 @@ Pair = tuple[Maps, Maps]  # full-size and small images
 
 
 def moved(x: Maps, operation: symmetry.Operation) -> Maps:
+    """A batch under a flip, turn or half shift."""
     if operation.transpose:
         x = x.transpose(2, 3)
     for axis, flip, shift in ((2, operation.flip_y, operation.shift_y), (3, operation.flip_x, operation.shift_x)):
@@ -63,6 +64,7 @@ class Trainer(nn.Module):
                 layer.group = config.train.batch_size
 
     def start(self, **adam_options: bool) -> None:
+        """Makes the optimisers and the EMA, from the weights as they now are."""
         fields = self.training_fields
         self.g_optimiser, self.d_optimiser = (
             torch.optim.Adam(net.parameters(), rate, (fields.beta1, fields.beta2), 1e-8, **adam_options)
@@ -73,14 +75,17 @@ class Trainer(nn.Module):
         self.iterate_d()
 
     def iterate_g(self) -> None:
+        """Once for each set of G's weights, unless the layers do so at every call."""
         if not self.as_released:
             iterate(self.g)
 
     def iterate_d(self) -> None:
+        """The same for D."""
         if not self.as_released:
             iterate(self.d)
 
     def autocast(self) -> torch.autocast:
+        """In bfloat16, if that was asked for."""
         # Cached casts would outlive a CUDA graph's capture.
         return torch.autocast(self.steps.device.type, torch.bfloat16, self.mixed_precision, cache_enabled=False)
 
@@ -108,6 +113,7 @@ class Trainer(nn.Module):
         return (big, small), (diffaug(big, drawn.big, policy), diffaug(small, drawn.small, policy))
 
     def augment_reals(self, reals: Maps, drawn: Draws) -> Pair:
+        """At both sizes, from one augmentation."""
         big = diffaug(reals, drawn.real, self.training_fields.diffaug)
         return big, F.interpolate(big, small_size(self.g.size))
 
@@ -123,6 +129,7 @@ class Trainer(nn.Module):
         return [self.lpips.distance(*pair) for pair in zip(found, (wholes, wholes, parts), strict=True)]
 
     def d_losses(self, reals: Maps, fake: Pair, drawn: Draws) -> dict[str, Tensor]:
+        """Each term by name, and their total as "d"."""
         real, count, losses = self.augment_reals(reals, drawn), len(reals), {}
         with self.autocast():
             if self.as_released:
@@ -140,10 +147,12 @@ class Trainer(nn.Module):
         return losses | {"d": torch.stack(list(losses.values())).sum()}
 
     def adversarial_loss(self, fake: Pair) -> Scalar:
+        """−mean D(fake)."""
         with self.autocast():
             return -widened(self.d(*fake)[0]).mean()
 
     def similarity(self, x: Maps, other: Maps) -> Scalar:
+        """SPE's Sim, averaged over the batch."""
         if self.spe.similarity == "lpips":
             with self.autocast():
                 return self.lpips(x, other).mean()
@@ -154,9 +163,11 @@ class Trainer(nn.Module):
         return errors.mean() if self.spe.reduction == "mean" else errors.sum() / len(x)
 
     def seen_by_spe(self, images: Pair) -> Sequence[Maps]:
+        """Those of the two sizes that the config names."""
         return {"big": images[:1], "small": images[1:], "both": images}[self.spe.output]
 
     def spe_loss(self, raw: Pair, turn: Int[Tensor, "1"]) -> Scalar:
+        """For the set of flips whose turn it is, before its weight."""
         by_set = [
             torch.stack([self.similarity(x, moved(x, op)) for x in self.seen_by_spe(raw) for op in each]).sum()
             / len(each)
@@ -175,11 +186,13 @@ class Trainer(nn.Module):
         return 8 * self.similarity(x, louder)
 
     def floor_loss(self, raw: Pair, reals: Maps) -> Scalar:
+        """The shortfall of each image that SPE sees, before SPE's weight."""
         real = reals, F.interpolate(reals, small_size(self.g.size))
         return torch.stack([*map(self.shortfall, self.seen_by_spe(raw), self.seen_by_spe(real))]).sum()
 
     @torch.no_grad()
     def update_ema(self) -> None:
+        """Moves the average towards G's weights."""
         parameters, decay = list[Tensor](self.g.parameters()), self.training_fields.ema_decay
         if self.training_fields.ema_warmup:
             steps = self.steps.to(parameters[0].dtype)
