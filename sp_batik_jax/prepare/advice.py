@@ -17,14 +17,18 @@ from sp_batik_jax.prepare import ledger
 from sp_batik_jax.symmetry import Operation, detection, seams
 
 # Training refuses a symmetry if over this share of the images have an error past this.
-REFUSED_SHARE = 0.25
-PLAINLY_LACKS = 0.6
+_REFUSED_SHARE = 0.25
+_PLAINLY_LACKS = 0.6
 _CHECKED_IMAGES = 400
 # A hand-drawn repeat has a symmetry up to about this error, and a file that was made with it stays under the second.
 ROUGHLY = 0.75
 _BY_DESIGN = 0.1
 # Fewer images than this are too few to learn from scratch.
 _FEW = 100
+# Steps that adapt the starter to so few. In another group than its own, its first block is new and has to be learnt.
+_STARTER_STEPS = 150
+_OTHER_GROUP_STEPS = 650
+_DEFAULT_SIZE = 256  # of `prepare`'s patches
 _WORDS = {
     "h": "the left-right flip",
     "v": "the top-bottom flip",
@@ -78,8 +82,9 @@ def _train_words(source: str, group: str, count: int) -> list[str]:
         words.append(f"--config.symmetry.exact={group}")
     if not gpu and not any(symmetry.mirrored_axes(group)):  # a step would have four times the pixels of p4m's
         words.append("--config.model.size=64")
-    if few:  # in another group, the starter's first block is new and has to be learnt
-        words += ["--config.train.init_from=starter", f"--config.train.steps={150 if group == 'p4m' else 650}"]
+    if few:
+        steps = _STARTER_STEPS if group == "p4m" else _OTHER_GROUP_STEPS
+        words += ["--config.train.init_from=starter", f"--config.train.steps={steps}"]
     return words
 
 
@@ -91,14 +96,21 @@ def commands(source: str, group: str | None, count: int, ready: bool) -> Advice:
     prepare = None
     if not ready:
         photos, side = ledger.origin(files.expanded(source))
-        out = source if photos else "prepared" if Path(source).name != "prepared" else f"prepared-{group or 'again'}"
-        words = [*(photos or [source]), f"--out={out}", *[f"--size={side}"] * bool(photos and side != 256)]
-        prepare, source = f"{program()} prepare {shlex.join(words + [f'--group={group}'] * bool(group))}", out
+        if photos:  # the source is what `prepare` made of them
+            words = [*photos, f"--out={source}"]
+            if side != _DEFAULT_SIZE:
+                words.append(f"--size={side}")
+        else:
+            out = f"prepared-{group or 'again'}" if Path(source).name == "prepared" else "prepared"
+            words, source = [source, f"--out={out}"], out
+        if group:
+            words.append(f"--group={group}")
+        prepare = f"{program()} prepare {shlex.join(words)}"
     return Advice(prepare, f"{program()} {shlex.join(_train_words(source, group, count))}" if group else None)
 
 
 def require_symmetry(
-    images: Sequence[Picture] | UInt8[np.ndarray, "_ _ _ 3"],
+    images: Sequence[Picture] | UInt8[np.ndarray, "_count _height _width 3"],
     operations: Iterable[Operation],
     setting: str,
     source: str = "SRC",
@@ -115,8 +127,9 @@ def require_symmetry(
     measured = np.stack([detection.errors(thumbnail(np.asarray(images[index]), hexagonal)) for index in sample])
     each = {name: detection.worst(measured, [symmetry.OPERATIONS[name]]) for name in wanted}
     largest = np.max(list(each.values()), axis=0)
-    if np.mean(largest > PLAINLY_LACKS) > REFUSED_SHARE:
-        shares = {name: np.mean(error > PLAINLY_LACKS) for name, error in each.items()}
+    lacking = np.mean(largest > _PLAINLY_LACKS)
+    if lacking > _REFUSED_SHARE:
+        shares = {name: np.mean(error > _PLAINLY_LACKS) for name, error in each.items()}
         lacked = [name for name in wanted if shares[name] >= max(shares.values()) / 2]
         usual, share = usual_group(measured)
         ready = usual == detection.name(detection.common(measured))
@@ -124,7 +137,7 @@ def require_symmetry(
         has = f"They share {usual}" if ready else f"{share:.0%} of them have {usual}, at least roughly"
         fitting = f"pass --{setting}={'' if usual == 'p1' and 'spe' in setting else usual}, or " * ready
         raise UserError(
-            f"{setting} enforces a symmetry that {np.mean(largest > PLAINLY_LACKS):.0%} of the images lack: "
+            f"{setting} enforces a symmetry that {lacking:.0%} of the images lack: "
             f"{', '.join(lacked)} ({lacked[0]} is {_WORDS.get(lacked[0], 'a glide or shift')}). "
             f"{has} ({symmetry.ORIENTATIONS[usual]}), so {fitting}run "
             f"{' and then '.join(f'`{command}`' for command in advised if command)}; "

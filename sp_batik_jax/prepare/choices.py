@@ -14,17 +14,21 @@ from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
 from sp_batik_jax.prepare import ledger
 from sp_batik_jax.prepare.cutting import Corners
+from sp_batik_jax.prepare.similarity import extent_of
 
 NAME = "prepare-choices.json"
 FORMAT_VERSION = 1
 KEEP, DROP = "keep", "drop"
-_SHORTEST_SIDE = 8
+_SHORTEST_SIDE = 8  # pixels
+_LEAST_SINE = 0.1  # of the turn at a corner
 
 Choice = str | list[list[float]] | None
 """`KEEP`, `DROP`, a repeat's four corners, or None to leave it to `prepare`."""
 
 
 class Photo(NamedTuple):
+    """An image of some source, with the names that the report and the file of choices know it by."""
+
     source: str
     entry: Entry
     name: str
@@ -34,6 +38,7 @@ class Photo(NamedTuple):
 
 
 def parse_corners(text: str) -> tuple[str, Choice]:
+    """The photo's name and its four points, from NAME=X,Y,X,Y,X,Y,X,Y."""
     name, _, numbers = text.rpartition("=")
     try:
         points = np.array(numbers.replace(",", " ").split(), float).reshape(4, 2)
@@ -44,17 +49,19 @@ def parse_corners(text: str) -> tuple[str, Choice]:
     return name, points.tolist()
 
 
-def ordered(points: list[list[float]], shape: tuple[int, ...]) -> Corners:
+def ordered(points: list[list[float]], image: images.Picture) -> Corners:
     """Corners that were given in any order. Raises ValueError, with the reason, if they can't be a repeat's."""
     corners = np.array(points, float)
-    if (corners < -1).any() or (corners > np.add(shape[1::-1], 1)).any():
-        raise ValueError(f"are not all inside its {shape[1]}×{shape[0]} px")
-    spots = corners @ [1, 1j]
+    extent = width, height = extent_of(image)
+    if np.any((corners < -1) | (corners > extent + 1)):
+        raise ValueError(f"are not all inside its {width}×{height} px")
+    spots = corners @ [1, 1j]  # as complex numbers, whose angles run clockwise on the page
     clockwise = np.argsort(np.angle(spots - spots.mean()))
     sides = np.roll(spots[clockwise], -1) - spots[clockwise]
-    if np.abs(sides).min() < _SHORTEST_SIDE or np.sin(np.angle(np.roll(sides, -1) / sides)).min() < 0.1:
+    if np.abs(sides).min() < _SHORTEST_SIDE or np.sin(np.angle(np.roll(sides, -1) / sides)).min() < _LEAST_SINE:
         raise ValueError("don't enclose a four-sided area")
-    return corners[np.roll(clockwise, -np.abs(np.angle(sides)).argmin())[[0, 1, 3, 2]]]
+    top = np.abs(np.angle(sides)).argmin()  # the side that points most nearly to the right
+    return corners[np.roll(clockwise, -top)[[0, 1, 3, 2]]]
 
 
 def _is_choice(value: Any) -> bool:
@@ -118,7 +125,7 @@ def updated(folder: Path, photos: Sequence[Photo], changes: Sequence[tuple[str, 
             raise UserError(f"{photos[index].name} is given two different choices; give it one.")
         if isinstance(choice, list):
             try:
-                ordered(choice, images.read(photos[index].entry.fetch()).shape)
+                ordered(choice, images.read(photos[index].entry.fetch()))
             except ValueError as error:
                 raise UserError(f"The corners for {photos[index].name} {error}; give X,Y from its top left.") from error
     if changed:

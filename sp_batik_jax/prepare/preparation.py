@@ -5,7 +5,7 @@ import collections
 import dataclasses
 import math
 import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -16,14 +16,19 @@ from sp_batik_jax import files, images, symmetry
 from sp_batik_jax.data import listing
 from sp_batik_jax.data.listing import Entry
 from sp_batik_jax.errors import UserError
-from sp_batik_jax.prepare import advice, cell_choice, choices, cutting, duplicates, lattice, ledger, patches
+from sp_batik_jax.prepare import advice, cell_choice, choices, cutting, duplicates, lattice, ledger, patches, similarity
 from sp_batik_jax.prepare.choices import Choice
 from sp_batik_jax.symmetry import cell as cells
 
 FORMAT_VERSION = 1
 SIZES = range(32, 2049, 2)
 _LOCK = ".lock"
-_THUMBNAIL = 220
+_THUMBNAIL = 220  # pixels
+_THUMBNAIL_QUALITY = 70
+# The least that the report remarks on.
+_NOTED_TURN = 2  # degrees
+_NOTED_ENLARGEMENT = 2
+_SAME_PHASE = 0.2  # of a repeat
 _LONGEST_STEM = 200  # bytes; file systems allow 255 for a whole name
 
 
@@ -63,35 +68,42 @@ def _notes(patch: patches.Patch, size: int) -> Iterator[str]:
     if (repeats := round(lattice.area(sides) / lattice.area(patch.basis))) > 1:
         aim = "about square" if patch.form == "bands" else "a rectangle"
         yield f"Holds {repeats} repeats, so that its cell is {aim}."
-    turn = (cell_choice.slope(patch.cell.matrix[:, 0]) - cell_choice.slope(sides[0]) + 90) % 180 - 90
-    if patch.kind != "tile" and abs(turn) >= 2:
+    turn = math.remainder(cell_choice.slope(patch.cell.matrix[:, 0]) - cell_choice.slope(sides[0]), 180)
+    if patch.kind != "tile" and abs(turn) >= _NOTED_TURN:
         yield f"Straightened by {abs(turn):.0f}° {'anticlockwise' if turn > 0 else 'clockwise'}."
-    if (enlargement := size / math.sqrt(lattice.area(sides))) >= 2:
+    if (enlargement := size / math.sqrt(lattice.area(sides))) >= _NOTED_ENLARGEMENT:
         yield f"Enlarged {enlargement:.1f} times, so it is soft."
 
 
 def _phases(patch: patches.Patch, signature: duplicates.Signature) -> list[images.Picture]:
     """The patch, and the same half a period along the diagonal if that looks different and is as symmetric."""
     half_period = symmetry.OPERATIONS["xy"]
-    steps = cutting.sides(patch.corners).sum(axis=0) / 2 @ np.linalg.inv(patch.basis)
-    same = np.abs(steps - steps.round()).max() < 0.2 or duplicates.alike(half_period(signature), signature)
+    diagonal = cutting.sides(patch.corners).sum(axis=0)
+    same = lattice.stray(diagonal / 2, patch.basis) < _SAME_PHASE or duplicates.alike(half_period(signature), signature)
     return [patch.pixels] if same or patch.form == "hexagonal" else [patch.pixels, half_period(patch.pixels)]
+
+
+def _as_chosen(
+    image: images.Picture, cell: cells.Cell | None, size: int, group: str | None, choice: Choice
+) -> patches.Patch:
+    if choice == choices.DROP:
+        raise patches.LeftOutError("You dropped it.")
+    try:
+        corners = choices.ordered(choice, image) if isinstance(choice, list) else None
+    except ValueError as error:  # the photo has changed since
+        raise patches.LeftOutError(f"The corners that you gave {error}.") from error
+    return patches.patch(image, size, group, cell=cell, corners=corners, keep=choice == choices.KEEP)
 
 
 def _patch(file: Path | bytes, size: int, group: str | None, choice: Choice) -> _Made:
     image, cell = listing.with_cell(file)
     record = Record(width=image.shape[1], height=image.shape[0])
-    thumbnail = images.encode_jpeg(images.fit(image, min(_THUMBNAIL, max(image.shape[:2]))), 70)
-    if choice == choices.DROP:
-        return _Made(dataclasses.replace(record, reason="You dropped it."), thumbnail)
+    thumbnail = images.encode_jpeg(similarity.at_most(image, _THUMBNAIL), _THUMBNAIL_QUALITY)
     try:
-        corners = choices.ordered(choice, image.shape) if isinstance(choice, list) else None
-    except ValueError as error:  # the photo has changed since
-        return _Made(dataclasses.replace(record, reason=f"The corners that you gave {error}."), thumbnail)
-    try:
-        patch = patches.patch(image, size, group, cell=cell, corners=corners, keep=choice == choices.KEEP)
+        patch = _as_chosen(image, cell, size, group, choice)
     except patches.LeftOutError as error:
-        return _Made(dataclasses.replace(record, reason=str(error)), thumbnail)
+        record.reason = str(error)
+        return _Made(record, thumbnail)
     record.kind, record.group, record.cell = patch.kind, patch.group, list(map(list, patch.cell))
     record.symmetry, record.confidence = (round(min(1.0, value), 3) for value in (patch.symmetry, patch.confidence))
     record.repeat, record.corners = patch.basis.round(3).tolist(), patch.corners.round(2).tolist()
@@ -144,10 +156,11 @@ def _staged(
     seen = duplicates.Seen(len(photos), any_phase=True)
     entries = [photo.entry for photo in photos]
     results = listing.over_files(lambda index, file: _patch(file, size, group, chosen[index]), entries, "Preparing")
-    for index, (stem, (_, result)) in enumerate(zip(_stems([photo.name for photo in photos]), results, strict=True)):
+    stems = _stems([photo.name for photo in photos])
+    for index, (photo, choice, stem, (_, result)) in enumerate(zip(photos, chosen, stems, results, strict=True)):
         made = result if isinstance(result, _Made) else _Made(Record(reason=f"It can't be read: {result.reason}."))
-        record, choice = made.record, chosen[index]
-        record.name, record.source = photos[index].name, photos[index].source
+        record = made.record
+        record.name, record.source = photo.name, photo.source
         record.choice = "corners" if isinstance(choice, list) else choice
         (staging / f"{index}.jpg").write_bytes(made.thumbnail)
         if made.signature is not None and (original := seen.original_of(record.name, made.signature)) and not choice:
@@ -180,20 +193,10 @@ def prepare(
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file; give a folder for --out.")
     photos = choices.photos_of(found, out)
-    with files.locked(out / _LOCK, f"Another `prepare` is working in {out}; wait for it, then run this again."):
-        return _prepared(found, photos, choices.updated(out, photos, changes), out, size, group)
-
-
-def _prepared(
-    sources: Collection[str],
-    photos: Sequence[choices.Photo],
-    chosen: Sequence[Choice],
-    out: Path,
-    size: int,
-    group: str | None,
-) -> dict[str, Any]:
-    records, written = [], ledger.Ledger(out, sources)
-    with files.scratch(out) as staging:
+    refusal = f"Another `prepare` is working in {out}; wait for it, then run this again."
+    with files.locked(out / _LOCK, refusal), files.scratch(out) as staging:
+        chosen = choices.updated(out, photos, changes)
+        records, written = [], ledger.Ledger(out, found)
         staging.mkdir()
         for record in _staged(photos, chosen, size, group, staging):
             records.append(record)
@@ -203,7 +206,7 @@ def _prepared(
         summary = {
             "version": FORMAT_VERSION,
             "source": photos[0].source,
-            "sources": list(sources),
+            "sources": list(found),
             "size": size,
             "group": group,
             "count": len(records),
@@ -215,9 +218,8 @@ def _prepared(
         page = _write_report(summary, staging)
         # A run that gave nothing is taken for a mistake, and leaves the earlier patches in use.
         replacing = bool(staged) or choices.DROP in chosen
-        stale = written.publish(
-            staged | {(report := written.free_name(page, replacing)): (page, photos[0].source)}, replacing
-        )
+        report = written.free_name(page, replacing)
+        stale = written.publish(staged | {report: (page, photos[0].source)}, replacing)
     return summary | {
         "report": str(out / report),
         "stale": [str(path) for path in stale if path.suffix == ".png"],

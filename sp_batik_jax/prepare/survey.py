@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from jaxtyping import Float
 from PIL import Image, ImageDraw
 
 from sp_batik_jax import files, images, symmetry
@@ -19,7 +20,12 @@ from sp_batik_jax.symmetry import detection, seams, typical
 from sp_batik_jax.symmetry.cell import Cell
 
 FORMAT_VERSION = 1
-SHEET_IMAGES = 96
+_SHEET_IMAGES = 96
+_SHEET_COLUMNS = 12
+# A card on a sheet: its picture's side and its caption's height in pixels, and the letters that fit.
+_CARD = 144
+_CAPTION = 16
+_CAPTION_LETTERS = 26
 _SHEETS = ("outliers.png", "duplicates.png")
 _SHEET_MARK = "sp-batik inspect"
 _TURNS_AXES = [not operation.fits(2, 4) for operation in symmetry.OPERATIONS.values()]
@@ -35,7 +41,7 @@ class _Measured(NamedTuple):
     seam: float
     seamed: bool
     cell: Cell | None
-    errors: np.ndarray
+    errors: Float[np.ndarray, " operations"]
     signature: duplicates.Signature
 
 
@@ -82,29 +88,34 @@ def _repeats(found: Sequence[Entry]) -> dict[str, Any] | None:
 
 def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
     """The JSON that docs/data.md describes."""
-    read: list[tuple[str, _Measured]] = []
+    names: list[str] = []
+    read: list[_Measured] = []
     broken, copies = [], collections.defaultdict(list)
     seen = duplicates.Seen(len(found), any_phase=False)
     for name, result in listing.over_files(lambda _, file: _measure(*listing.with_cell(file)), found, "Inspecting"):
         if isinstance(result, UserError):
             broken.append({"name": name, "reason": result.reason})
             continue
-        read.append((name, result))
+        names.append(name)
+        read.append(result)
         if original := seen.original_of(name, result.signature):
             copies[original].append(name)
     if not read:
-        names = listing.listed((file["name"] for file in broken), 500)
-        raise UserError(f"In {source}, can't read {names} ({broken[0]['reason']}); give whole image files.")
+        listed = listing.listed((file["name"] for file in broken), 500)
+        raise UserError(f"In {source}, can't read {listed} ({broken[0]['reason']}); give whole image files.")
 
-    errors = np.stack([measured.errors for _, measured in read])
+    errors = np.stack([measured.errors for measured in read])
     shared = detection.common(errors)
-    group, usual = detection.name(shared), _usual([measured for _, measured in read])
-    expected = (shared, detection.HAS) if usual["group"] == group else (symmetry.GROUPS[usual["group"]], advice.ROUGHLY)
-    excess = detection.worst(errors, expected[0]) - expected[1]
-    oblong = [name for name, measured in read if not measured.square]
-    seamed = [name for name, measured in read if measured.seamed]
+    group, usual = detection.name(shared), _usual(read)
+    if usual["group"] == group:
+        excess = detection.worst(errors, shared) - detection.HAS
+    else:
+        excess = detection.worst(errors, symmetry.GROUPS[usual["group"]]) - advice.ROUGHLY
+    named = list(zip(names, read, strict=True))
+    oblong = [name for name, measured in named if not measured.square]
+    seamed = [name for name, measured in named if measured.seamed]
     # Files that carry a cell were made as tiles. Others with no symmetry may only be off their centres.
-    made = np.mean([measured.cell is not None for _, measured in read]) > 0.5
+    made = np.mean([measured.cell is not None for measured in read]) > 0.5
     tiles = not oblong and (made or len(seamed) <= len(read) / 2)
     repeats = _repeats(found) if not tiles or (usual["group"] == "p1" and not made) else None
     if repeats and (not tiles or repeats["group"] != "p1"):
@@ -129,7 +140,7 @@ def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
             }
             for name, each in zip(symmetry.OPERATIONS, errors.T, strict=True)
         },
-        "outliers": [read[index][0] for index in np.argsort(-excess, kind="stable") if excess[index] > 0],
+        "outliers": [names[index] for index in np.argsort(-excess, kind="stable") if excess[index] > 0],
         "duplicates": [[original, *others] for original, others in copies.items()],
         "seamed": seamed,
         "not_square": oblong,
@@ -145,16 +156,18 @@ def survey(found: Sequence[Entry], source: str) -> dict[str, Any]:
                 "cell": measured.cell and list(map(list, measured.cell)),
                 "errors": dict(zip(symmetry.OPERATIONS, measured.errors.astype(float).round(3).tolist(), strict=True)),
             }
-            for name, measured in read
+            for name, measured in named
         ],
     }
 
 
 def _captioned(entry: Entry, caption: str) -> Picture:
-    card = Image.new("RGB", (144, 160), "white")
+    card = Image.new("RGB", (_CARD, _CARD + _CAPTION), "white")
     image, cell = listing.with_cell(entry.fetch())
-    card.paste(Image.fromarray(images.fit(image, 144) if cell is None else images.on_page(image, cell, 144)))
-    ImageDraw.Draw(card).text((1, 146), caption if len(caption) <= 26 else f"...{caption[-24:]}", "black")
+    card.paste(Image.fromarray(images.fit(image, _CARD) if cell is None else images.on_page(image, cell, _CARD)))
+    if len(caption) > _CAPTION_LETTERS:
+        caption = f"...{caption[2 - _CAPTION_LETTERS :]}"  # the dots are as wide as two letters
+    ImageDraw.Draw(card).text((1, _CARD + 2), caption, "black")
     return np.array(card)
 
 
@@ -165,8 +178,10 @@ def sheets(found: Sequence[Entry], report: dict[str, Any]) -> dict[str, bytes]:
     copies = [(name, name if name == names[0] else f"= {name}") for names in report["duplicates"] for name in names]
     made = {}
     for file, shown in zip(_SHEETS, (outliers, copies), strict=True):
-        if cards := [_captioned(by_name[name], caption) for name, caption in shown[:SHEET_IMAGES]]:
-            made[file] = images.encode_png(images.sheet(cards, min(len(cards), 12)), {"Software": _SHEET_MARK})
+        if cards := [_captioned(by_name[name], caption) for name, caption in shown[:_SHEET_IMAGES]]:
+            made[file] = images.encode_png(
+                images.sheet(cards, min(len(cards), _SHEET_COLUMNS)), {"Software": _SHEET_MARK}
+            )
     return made
 
 

@@ -12,14 +12,38 @@ from scipy import fft, interpolate, ndimage
 
 from sp_batik_jax.images import Picture
 from sp_batik_jax.prepare import lattice, similarity
+from sp_batik_jax.prepare.cutting import UNIT_CORNERS, Grid
 from sp_batik_jax.prepare.lattice import Basis
 from sp_batik_jax.prepare.similarity import Planes, Points, Vector
 
+Trust = Float[np.ndarray, " _points"]
+"""Each point's weight in a fit."""
+
+INNER = np.s_[1:-1, 1:-1]  # the nodes that have a whole repeat of the warp about them
 _SAMPLES = 36  # along a repeat, for matching
+_FEWEST_SAMPLES = 6  # along half a repeat
+_BLUR = 0.8  # samples
 _REACH = 3.5  # repeats each way from where the search starts
+_LONGEST_REACH = 2  # times that, along a thin repeat's short side
+_ROOM_TO_BEND = 1.3  # times the reach: the part of the image that is read
+# The radius in repeats that each stage fits. A last pass only measures.
 _STAGES = (1.2, 1.8, 2.6, 3.6, math.inf, math.inf)
-_STIFFNESS = 0.03
+_FEWEST_ALONG = 5  # nodes: two repeats
+_FEWEST_USED = 5
+# The share of a repeat that is in sight: to be used, and to count as whole.
+_MOSTLY_SEEN = 0.45
+_WHOLLY_SEEN = 0.98
+
+_TRUST_POWER = 4  # of a correlation, so that a poor match counts for very little
+_GOOD_QUANTILE = 0.8  # a repeat that matches as well as this one is fully trusted
+_LEAST_MATCH = 0.1  # as a share of that
+_UNTRIED_TRUST = 0.3
+_LEAST_COVER = 0.05  # of the most, so that the template fades where few repeats show it
 _PLAY = 0.22  # of a repeat: how far a match is expected from where the warp puts it
+_MOST_HELD_BACK = 0.5  # of a move
+_STIFFNESS = 0.03
+_TRIAL_STIFFNESS = 10 * _STIFFNESS
+_DISAGREEMENT = 0.05  # of a repeat, which halves a point's trust
 _FOCAL_LENGTH = 0.9  # of a photo's diagonal: between a phone's main lens and a crop of it
 
 
@@ -28,16 +52,16 @@ class Warp(NamedTuple):
 
     nodes: Float[np.ndarray, "rows columns 2"]
 
-    def grid(self, us: Float[np.ndarray, " _"], vs: Float[np.ndarray, " _"]) -> Float[np.ndarray, "_ _ 2"]:
+    def grid(self, us: Float[np.ndarray, " us"], vs: Float[np.ndarray, " vs"]) -> Float[np.ndarray, "vs us 2"]:
         """The image's points at each v, down the rows, and each u."""
         points = self.nodes
         for axis, places in enumerate((vs, us)):
             points = interpolate.make_interp_spline(np.arange(points.shape[axis]) / 2, points, 2, axis=axis)(places)
         return points
 
-    def slopes(self) -> Float[np.ndarray, "_ _ 2 2"]:
+    def slopes(self) -> Float[np.ndarray, "_rows _columns 2 2"]:
         """The basis in the image at each inner node."""
-        return np.stack(np.gradient(self.nodes, 0.5, axis=(1, 0)), axis=2)[1:-1, 1:-1]
+        return np.stack(np.gradient(self.nodes, 0.5, axis=(1, 0)), axis=2)[INNER]
 
 
 class Tracked(NamedTuple):
@@ -57,133 +81,150 @@ class Tracked(NamedTuple):
 
     @property
     def trust(self) -> Float[np.ndarray, "rows columns"]:
-        return self.matches.clip(0) ** 4 + 1e-9
+        """Each node's weight in a fit, which is never quite nothing."""
+        return self.matches.clip(0) ** _TRUST_POWER + 1e-9
 
 
-def places(shape: tuple[int, ...]) -> Float[np.ndarray, "rows columns 2"]:
+def places(shape: tuple[int, ...]) -> Grid:
+    """The (u, v) of each node in an array of this shape."""
     return np.indices(shape[:2])[::-1].transpose(1, 2, 0) / 2
 
 
-def windows(view: Float[np.ndarray, "_ _ _"], steps: tuple[int, int]) -> Float[np.ndarray, "_ rows columns _ _"]:
+def windows(
+    view: Float[np.ndarray, "planes _down _across"], steps: tuple[int, int]
+) -> Float[np.ndarray, "planes _rows _columns _height _width"]:
     """The repeat about each inner node."""
     return np.lib.stride_tricks.sliding_window_view(view, steps, axis=(1, 2))[:, :: steps[0] // 2, :: steps[1] // 2]
 
 
-def _view(planes: Planes, warp: Warp, steps: tuple[int, int]) -> tuple[Planes, Float[np.ndarray, "1 _ _"]]:
+def _view(planes: Planes, warp: Warp, steps: tuple[int, int]) -> Float[np.ndarray, "4 _down _across"]:
+    """The cloth's three colours in (u, v), and a fourth plane of ones. All are 0 where it is out of sight."""
     vs, us = ((np.arange((count - 1) * n // 2) + 0.5) / n for count, n in zip(warp.nodes.shape, steps, strict=False))
     points = warp.grid(us, vs)
-    x, y = points.transpose(2, 0, 1)
-    inside = (x > 0) & (y > 0) & (x < planes.shape[2]) & (y < planes.shape[1])
-    where = points[inside].T[::-1] - 0.5
-    view = np.zeros((3, *inside.shape), np.float32)
-    view[:, inside] = [ndimage.map_coordinates(plane, where, order=1, mode="nearest") for plane in planes]
-    return view, inside[None].astype(np.float32)
+    inside = similarity.in_sight(planes[0], points)
+    view = np.zeros((4, *inside.shape), np.float32)
+    view[:3, inside], view[3] = similarity.bilinear(planes, points[inside] - 0.5), inside
+    return view
+
+
+def _correlations(
+    repeats: Float[np.ndarray, "4 n height width"], trust: Float[np.ndarray, " n"]
+) -> Float[np.ndarray, "n height width"]:
+    """Each repeat's with the trusted mean of the others, at every shift round it."""
+    weighted = repeats * trust.astype(np.float32)[:, None, None]
+    total = weighted.sum(axis=1, keepdims=True)
+    # The windows overlap, so that each pixel is in four of them. All four are left out of a repeat's own template.
+    rest = total - 4 * weighted
+    template = rest[:3] / (rest[3].clip(0) + _LEAST_COVER * total[3].max() + 1e-6)
+    colours, seen = repeats[:3], repeats[3]
+    products = fft.irfft2(np.sum(fft.rfft2(colours) * fft.rfft2(template).conj(), axis=0))
+    energies = np.einsum("cnyx,cnyx->n", colours, colours) * np.einsum("cnyx,nyx->n", template**2, seen)
+    return products / np.sqrt(energies + 1e-3)[:, None, None]
 
 
 def _offsets(
-    repeats: Float[np.ndarray, "3 n _ _"],
-    seen: Float[np.ndarray, "1 n _ _"],
-    at: Float[np.ndarray, "n 2"],
-    trust: Float[np.ndarray, " n"],
+    repeats: Float[np.ndarray, "4 n _height _width"], at: Float[np.ndarray, "n 2"], trust: Float[np.ndarray, " n"]
 ) -> tuple[Float[np.ndarray, "n 2"], Float[np.ndarray, " n"]]:
     """How far each repeat's pattern lies from where the others have it, in repeats, and how well it then matches."""
-    count, height, width = seen.shape[1:]
-    both = np.concatenate([repeats, seen])
-    phases = [
-        (np.all(at % 1 == (u / 2, v / 2), axis=1), (v * height // 2, u * width // 2)) for v, u in np.ndindex(2, 2)
-    ]
-    for chosen, shift in phases:
-        both[:, chosen] = np.roll(both[:, chosen], shift, (2, 3))
-    # The windows overlap, so that each pixel is in four of them. All four are left out of a repeat's own template.
-    own = 4 * both * trust.astype(np.float32)[:, None, None]
-    total = own.sum(axis=1, keepdims=True) / 4
-    others = (total[:3] - own[:3]) / (np.maximum(total[3:] - own[3:], 0) + 0.05 * total[3].max() + 1e-6)
-    products = fft.irfft2((fft.rfft2(both[:3]) * fft.rfft2(others).conj()).sum(axis=0))
-    energies = np.einsum("cnyx,cnyx->n", both[:3], both[:3]) * np.einsum("cnyx,nyx->n", others**2, both[3])
-    scores = products / np.sqrt(energies + 1e-3)[:, None, None]
+    count, height, width = repeats.shape[1:]
+    for axis, places in zip((3, 2), at.T, strict=True):  # every other node is half a repeat out of phase
+        odd = places % 1 > 0
+        repeats[:, odd] = np.roll(repeats[:, odd], repeats.shape[axis] // 2, axis)
+    scores = _correlations(repeats, trust)
     distances = np.hypot(fft.fftfreq(height)[:, None], fft.fftfreq(width))
-    y, x = np.divmod((scores * np.exp(-((distances / _PLAY) ** 2) / 2)).reshape(count, -1).argmax(axis=1), width)
+    expected = np.exp(-((distances / _PLAY) ** 2) / 2)
+    y, x = np.divmod((scores * expected).reshape(count, -1).argmax(axis=1), width)
+
+    # The top of a parabola through the best score and its neighbours, along x and along y.
     each, around = np.arange(count), np.arange(-1, 2)[:, None]
-    left, middle, right = np.stack([scores[each, y, (x + around) % width], scores[each, (y + around) % height, x]], 2)
-    fine = np.clip((left - right) / np.minimum(2 * (left - 2 * middle + right), -1e-6), -1, 1)
-    offsets = ((np.stack([x, y], axis=1) + fine) / (width, height) + 0.5) % 1 - 0.5
+    before, best, after = np.dstack([scores[each, y, (x + around) % width], scores[each, (y + around) % height, x]])
+    curvature = before - 2 * best + after
+    fine = np.clip((before - after) / np.minimum(2 * curvature, -1e-6), -1, 1)
+    offsets = ((np.c_[x, y] + fine) / (width, height) + 0.5) % 1 - 0.5
     # The others move too, so a repeat that is a large part of the whole goes only part of the way.
-    return offsets * (1 - np.minimum(4 * trust / trust.sum(), 0.5))[:, None], middle[:, 0]
+    held_back = np.minimum(4 * trust / trust.sum(), _MOST_HELD_BACK)
+    return offsets * (1 - held_back)[:, None], best[:, 0]
 
 
-def _smooth(at: Points, points: Points, trust: Float[np.ndarray, " _"], wanted: Points, side: float) -> Points:
+def _smooth(at: Points, points: Points, trust: Trust, wanted: Points, side: float) -> Points:
     """A thin-plate spline through the points, which passes by those that disagree with their neighbours."""
-    spline = interpolate.RBFInterpolator(at, points, smoothing=10 * _STIFFNESS / trust)
-    trust = trust / (1 + np.sum((spline(at) - points) ** 2, axis=1) / (0.05 * side) ** 2)
-    return interpolate.RBFInterpolator(at, points, smoothing=_STIFFNESS / trust)(wanted)
+    trial = interpolate.RBFInterpolator(at, points, smoothing=_TRIAL_STIFFNESS / trust)
+    disagreement = similarity.lengths(trial(at) - points) / (_DISAGREEMENT * side)
+    return interpolate.RBFInterpolator(at, points, smoothing=_STIFFNESS * (1 + disagreement**2) / trust)(wanted)
 
 
 def track(image: Picture, basis: Basis, start: Vector) -> Tracked | None:
     """Grows the warp outward from `start`, about which the cloth repeats by `basis`. None if too little is in view."""
-    extent, lengths = np.array(image.shape[1::-1]), lattice.lengths(basis)
+    extent, lengths = similarity.extent_of(image), similarity.lengths(basis)
     side = math.sqrt(lattice.area(basis))
-    edges = (np.array(list(np.ndindex(2, 2))) * extent - start) @ np.linalg.inv(basis)
-    reach = _REACH * np.minimum(np.sqrt(lengths.max() / lengths), 2)
-    first, last = np.floor(2 * np.maximum(edges.min(0), -reach)), np.ceil(2 * np.minimum(edges.max(0), reach))
-    cloth = places(tuple((last - first + 1).astype(int)[::-1].tolist()))
-    flat = (cloth + first / 2) @ basis
-    if min(cloth.shape[:2]) < 5:
+    reach = _REACH * np.minimum(np.sqrt(lengths.max() / lengths), _LONGEST_REACH)
+    # Nodes cover the image's corners, as far as the reach allows. Their places are counted from the start.
+    corners = (((UNIT_CORNERS + 0.5) * extent - start) @ np.linalg.inv(basis)).clip(-reach, reach)
+    first, last = np.floor(2 * corners.min(axis=0)), np.ceil(2 * corners.max(axis=0))
+    columns, rows = (last - first + 1).astype(int).tolist()
+    if min(rows, columns) < _FEWEST_ALONG:
         return None
-    low, high = (np.clip(start + 1.3 * end(flat, axis=(0, 1)), 0, extent).astype(int) for end in (np.min, np.max))
-    part = image[low[1] : high[1], low[0] : high[0]]
-    planes, scale = similarity.reduced(part, round(math.sqrt(np.prod(high - low)) * _SAMPLES / side))
-    planes = similarity.evenly_lit(similarity.blurred(planes, 0.8), side / scale[0] / 2)
-    across, down = (2 * np.clip(lengths / scale[0] / 2, 6, _SAMPLES).astype(int)).tolist()
-    steps, nodes = (down, across), (start + flat - low) / scale
+    cloth = places((rows, columns))
+    from_start = cloth + first / 2
+    flat = from_start @ basis
 
-    inner = cloth[1:-1, 1:-1]
-    distances = np.linalg.norm(((inner + first / 2) * _REACH / reach), axis=2)
-    trust = np.ones(distances.shape)
+    span = np.array([flat.min(axis=(0, 1)), flat.max(axis=(0, 1))])
+    low, high = np.clip(start + _ROOM_TO_BEND * span, 0, extent).astype(int)
+    samples = round(math.sqrt(np.prod(high - low)) * _SAMPLES / side)
+    planes, scale = similarity.reduced(similarity.cropped(image, low, high), samples)
+    reduced_side = side / scale[0]
+    planes = similarity.evenly_lit(similarity.blurred(planes, _BLUR), reduced_side / 2)
+    across, down = (2 * np.clip(lengths / scale[0] / 2, _FEWEST_SAMPLES, _SAMPLES).astype(int)).tolist()
+    steps, warp = (down, across), Warp((start + flat - low) / scale)
+
+    distances = np.linalg.norm(from_start[INNER] * _REACH / reach, axis=2)
+    trust = np.ones_like(distances)
     for stage, radius in enumerate([*_STAGES, math.inf]):
-        view, inside = _view(planes, Warp(nodes), steps)
-        seen = windows(inside, steps)
-        shares = seen[0].mean(axis=(2, 3))
-        used = (shares > 0.45) & (distances <= radius)
-        if used.sum() < 5 or np.linalg.matrix_rank(inner[used] - inner[used][0]) < 2:
+        view = _view(planes, warp, steps)
+        repeats = windows(view, steps)
+        shares = repeats[3].mean(axis=(2, 3))
+        used = (shares > _MOSTLY_SEEN) & (distances <= radius)
+        at = cloth[INNER][used]
+        if len(at) < _FEWEST_USED or np.linalg.matrix_rank(at - at[0]) < 2:
             return None
-        offsets, scores = _offsets(windows(view, steps)[:, used], seen[:, used], inner[used], trust[used])
+        offsets, scores = _offsets(repeats[:, used], at, trust[used])
         if stage == len(_STAGES):
             break
-        trust[:] = 0.3
-        trust[used] = np.clip(scores / (np.quantile(scores, 0.8) + 1e-6), 0.1, 1) ** 4
-        moved = nodes[1:-1, 1:-1][used] + np.einsum("ni,nij->nj", offsets, Warp(nodes).slopes()[used])
-        at, wanted = (each @ basis / side for each in (inner[used], cloth.reshape(-1, 2)))
-        nodes = _smooth(at, moved, trust[used] * shares[used] ** 2, wanted, side / scale[0]).reshape(nodes.shape)
-    matches = np.zeros(used.shape)
+        good = np.quantile(scores, _GOOD_QUANTILE) + 1e-6
+        trust[:] = _UNTRIED_TRUST
+        trust[used] = np.clip(scores / good, _LEAST_MATCH, 1) ** _TRUST_POWER
+        moved = warp.nodes[INNER][used] + np.einsum("ni,nij->nj", offsets, warp.slopes()[used])
+        # The spline is stiff in the cloth's true proportions, whatever the shape of its cell.
+        known, wanted = (each @ basis / side for each in (at, cloth.reshape(-1, 2)))
+        warp = Warp(_smooth(known, moved, trust[used] * shares[used] ** 2, wanted, reduced_side).reshape(cloth.shape))
+    matches = np.zeros_like(distances)
     matches[used] = scores
-    return Tracked(
-        Warp(nodes * scale + low),
-        view,
-        steps,
-        matches,
-        shares > 0.98,
-        ndimage.uniform_filter(shares, 3, mode="constant"),
-    )
+    roomy = ndimage.uniform_filter(shares, 3, mode="constant")
+    return Tracked(Warp(warp.nodes * scale + low), view[:3], steps, matches, shares > _WHOLLY_SEEN, roomy)
 
 
-def homography(at: Points, points: Points, trust: Float[np.ndarray, " _"]) -> Float[np.ndarray, "3 3"]:
+def homography(at: Points, points: Points, trust: Trust) -> Float[np.ndarray, "3 3"]:
     """The perspective view that takes places nearest to their points."""
-    ones, zeros = np.c_[at, np.ones(len(at))], np.zeros((len(at), 3))
-    terms = np.r_[np.c_[ones, zeros, -at * points[:, :1]], np.c_[zeros, ones, -at * points[:, 1:]]]
-    weights = np.tile(trust, 2)
-    return np.r_[np.linalg.lstsq(terms * weights[:, None], points.T.ravel() * weights)[0], 1].reshape(3, 3)
+    # x·(gu + hv + 1) = au + bv + c, and y·(gu + hv + 1) = du + ev + f, are linear in a to h.
+    affine = np.kron(np.eye(2), np.c_[at, np.ones(len(at))])
+    targets, weights = points.T.reshape(-1, 1), np.tile(trust, 2)[:, None]
+    terms = np.c_[affine, -np.r_[at, at] * targets]
+    return np.append(np.linalg.lstsq(terms * weights, targets * weights)[0], 1).reshape(3, 3)
 
 
 def projected(view: Float[np.ndarray, "3 3"], at: Points) -> Points:
+    """The points at which a `homography` shows places."""
     rays = at @ view[:, :2].T + view[:, 2]
     return rays[..., :2] / rays[..., 2:]
 
 
-def square_on(at: Points, points: Points, trust: Float[np.ndarray, " _"], extent: Vector) -> Basis:
+def square_on(image: Picture, at: Points, points: Points, trust: Trust) -> Basis:
     """The basis as a camera would have seen it from straight above the cloth, without being turned."""
-    focal_length = _FOCAL_LENGTH * float(np.hypot(*extent))
+    extent = similarity.extent_of(image)
+    focal_length = _FOCAL_LENGTH * np.hypot(*extent)
     rays = homography(at - np.average(at, 0, trust), (points - extent / 2) / focal_length, trust)
-    normal = np.cross(rays[:, 0], rays[:, 1])
-    normal *= math.copysign(1 / float(np.linalg.norm(normal)), normal[2])
+    sides = rays.T[:2]  # of a repeat, in the camera's space
+    normal = np.cross(*sides)
+    normal /= math.copysign(np.linalg.norm(normal), normal[2])
     # The least rotation that brings the cloth's normal to the camera's axis.
-    return (rays[:2, :2] - np.outer(normal[:2], rays[2, :2]) / (1 + normal[2])).T * focal_length
+    return (sides[:, :2] - np.outer(sides[:, 2], normal[:2]) / (1 + normal[2])) * focal_length

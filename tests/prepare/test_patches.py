@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 from scipy import ndimage, signal
-from tests.data.repeats.test_accuracy import is_green, on_cloth
 
 from sp_batik_jax import images, symmetry
 from sp_batik_jax.data import synthetic
-from sp_batik_jax.prepare import cell_choice, cutting, duplicates, lattice, patches
+from sp_batik_jax.prepare import cell_choice, cutting, duplicates, lattice, patches, similarity
 from sp_batik_jax.symmetry import detection
 from sp_batik_jax.symmetry.cell import HEXAGONAL, SQUARE, Cell
+from tests.prepare.test_accuracy import is_green, on_cloth
 
 TILE = synthetic.tile(0, 128)
 
@@ -50,7 +50,7 @@ def sharpness(picture):
 @pytest.mark.parametrize(("period", "degrees"), [(131.7, 0), (150.2, 27), (120.4, -8)])
 def test_a_scaled_and_rotated_repeat_comes_back_as_its_tile(period, degrees):
     patch = patches.patch(laid(TILE, (330, 420), period, degrees), 128)
-    np.testing.assert_allclose(lattice.lengths(patch.basis), period, atol=0.1)
+    np.testing.assert_allclose(similarity.lengths(patch.basis), period, atol=0.1)
     assert (patch.kind, patch.group) == ("repeat", "p4m")
     assert -cell_choice.slope(cutting.sides(patch.corners)[0]) == pytest.approx(degrees, abs=0.1)
     assert likeness(patch.pixels, TILE) > 0.96
@@ -88,13 +88,13 @@ def test_one_small_dot_makes_the_repeat_larger():
 
 def test_an_oblong_repeat_keeps_its_proportions():
     patch = patches.patch(np.tile(images.resize(blotches("p1"), (50, 150), wrap=True), (6, 2, 1)), 64)
-    np.testing.assert_allclose(lattice.lengths(cutting.sides(patch.corners)), (150, 50), atol=0.2)
+    np.testing.assert_allclose(similarity.lengths(cutting.sides(patch.corners)), (150, 50), atol=0.2)
     np.testing.assert_allclose(patch.cell, Cell.upright(50, 150), atol=0.002)
 
 
 def test_many_small_repeats_in_a_large_scan():
     patch = patches.patch(np.tile(synthetic.tile(1, 50), (64, 64, 1))[7:, 13:], 64)
-    np.testing.assert_allclose(lattice.lengths(patch.basis), 50, atol=0.05)
+    np.testing.assert_allclose(similarity.lengths(patch.basis), 50, atol=0.05)
 
 
 @pytest.mark.parametrize("group", ["p2", "pg", "cm_diagonal", "pmg_turned", "pgg", "p4", "p4g"])
@@ -261,10 +261,12 @@ OTHER_THINGS = {
 
 @pytest.mark.parametrize("name", OTHER_THINGS)
 def test_other_things_are_left_out(name):
-    with pytest.raises(patches.LeftOutError):
+    reasons = {"speck": "only 1×1 px", "blank": "It is blank", "glow": "only a wash of colour"}
+    with pytest.raises(patches.LeftOutError, match=reasons.get(name)):
         patches.patch(OTHER_THINGS[name](), 64)
 
 
+@pytest.mark.slow
 def test_real_photos_are_kept_or_left_out_as_a_designer_would(shared):
     def outcome(name, group=None):
         try:
