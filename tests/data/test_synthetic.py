@@ -22,7 +22,7 @@ def test_the_other_sets_have_their_group_and_cell_at_every_size_and_as_files(col
     assert small.cell == cell
     for tile, larger in zip(small.images, large.images, strict=True):
         assert detection.name(detection.exact(tile)) == group and tile.std() > 25
-        assert symmetry.difference(images.resize(larger, 64, wrap=True), tile) < 16
+        assert symmetry.difference(images.resize(larger, 64, wrap=True, hexagonal=cell.is_hexagonal), tile) < 16
     with sources.entries(f"synthetic:{collection}", 10) as found:
         np.testing.assert_array_equal(images.read(found[3].fetch()), large.images[3])
         np.testing.assert_allclose(images.cell_of(found[3].fetch()).matrix, cell.matrix, atol=1e-8)

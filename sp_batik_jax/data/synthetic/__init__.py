@@ -15,36 +15,53 @@ from sp_batik_jax.images import Picture
 from sp_batik_jax.symmetry.cell import HEXAGONAL, SQUARE, Cell
 
 
+def _medallions(hand: Hand, radius: float, to_corner: float, least: float) -> None:
+    """One of this radius at the centre, and at the corners one that takes at `least` that share of the rest."""
+    hand.motif(hand.canvas.corner, (to_corner - radius) * hand.uniform(least, 1), 0.6)
+    hand.motif(hand.canvas.centre, radius, framed=0.8)
+
+
+def _knot(hand: Hand, points: Points, smallest: float, largest: float) -> None:
+    """A rosette on a ground that is cleared for it."""
+    radius = hand.uniform(smallest, largest)
+    hand.clear(d.disc(points, radius))
+    hand.rosette(points, radius)
+
+
+def _heart(hand: Hand, radius: float) -> None:
+    """The motif at the centre, over the roots of what grows from it."""
+    hand.clear(d.disc(hand.canvas.centre, radius * 0.8))
+    hand.motif(hand.canvas.centre, radius)
+
+
 def _ceplok(hand: Hand) -> None:
     """Medallions at the centre and the corners."""
-    radius = hand.rng.uniform(0.62, 0.98)
-    hand.motif(hand.canvas.corner, (1.36 - radius) * hand.rng.uniform(0.75, 1), 0.6)
-    hand.motif(hand.canvas.centre, radius, framed=0.8)
+    _medallions(hand, hand.uniform(0.62, 0.98), 1.36, 0.75)
 
 
 def _kawung(hand: Hand) -> None:
     """Four ovals of sugar-palm fruit about each crossing, each with its seeds."""
     along = d.halved(hand.canvas.centre / DIAGONAL - DIAGONAL.real)
-    paired, width = np.abs(along.real) + 1j * along.imag, hand.rng.uniform(0.56, 0.76)
+    paired, width = d.quartered(along), hand.uniform(0.56, 0.76)
     form, reach = hand.pick(((d.oval, 0.62), (d.oval, 0.6), (d.leaf, 0.68)))
     fruit, ground = form(along, -reach, reach, width), hand.ground
     flesh = hand.paint(fruit)
     outside = hand.room
     for _ in range(hand.pick((0, 1, 1, 2))):
-        fruit, flesh = fruit + hand.line * hand.rng.uniform(1.1, 1.8), hand.ink(flesh)
+        fruit, flesh = fruit + hand.line * hand.uniform(1.1, 1.8), hand.ink(flesh)
         hand.fill(fruit, flesh)
     hand.room, hand.ground = -fruit, flesh
     if hand.chance(0.2):
         hand.petal(along, -0.42, 0.44, width * 0.42)
     elif hand.chance(0.5):
-        hand.rosette(*hand.pick(((paired - 0.2, hand.rng.uniform(0.07, 0.125)), (along, width * 0.29))))
+        hand.rosette(*hand.pick(((paired - 0.2, hand.uniform(0.07, 0.125)), (along, width * 0.29))))
     else:
         hand.sprig(*hand.pick(((along, -0.42), (paired, 0.0))), 0.44, width * 0.25)
     if hand.chance(hand.busy * 0.7):
         hand.finish()
     hand.room, hand.ground = outside, ground
     for points in (hand.canvas.centre, hand.canvas.corner):
-        hand.rosette(points, hand.rng.uniform(0.06, 0.125))
+        hand.rosette(points, hand.uniform(0.06, 0.125))
 
 
 def _nitik(hand: Hand) -> None:
@@ -66,17 +83,16 @@ def _nitik(hand: Hand) -> None:
         hand.fill(np.where(hand.pick((star, star, petals, rays)), dot, 1), ink := hand.ink(field))
         hand.fill(np.where((x + y == room) | (x + y == 0), dot, 1), hand.ink(field, ink))
     hand.fill(np.where(cells.real + cells.imag == border, dot, 1), hand.ink(hand.ground))
-    hand.clear(d.disc(canvas.edge, radius := hand.rng.uniform(0.12, 0.34)))
-    hand.rosette(canvas.edge, radius)
+    _knot(hand, canvas.edge, 0.12, 0.34)
     hand.room = np.zeros_like(hand.room)  # the grid leaves no gaps to fill
 
 
 def _truntum(hand: Hand) -> None:
     """Flowers scattered like stars."""
-    large = hand.rng.uniform(0.32, 0.7)
+    large = hand.uniform(0.32, 0.7)
     hand.rosette(hand.canvas.centre, large)
     hand.rosette(hand.canvas.corner, min(large, 0.62))
-    hand.rosette(hand.canvas.edge, min(0.93 - large, large * hand.rng.uniform(0.6, 1)))
+    hand.rosette(hand.canvas.edge, min(0.93 - large, large * hand.uniform(0.6, 1)))
 
 
 def _jlamprang(hand: Hand) -> None:
@@ -86,49 +102,43 @@ def _jlamprang(hand: Hand) -> None:
         [(1, middle, [canvas.edge])] * 2 + [(1, 1 + 1j, [canvas.corner]), (0, 1 + 1j, [canvas.centre, canvas.corner])]
     )
     bulge = math.pi * 0.75 - cmath.phase(middle - 1) if end == middle else 0.0  # meets its reflection without a kink
-    hand.band(*d.followed(canvas.centre, d.arch(complex(start), end, bulge, bulge)), hand.rng.uniform(0.14, 0.22))
+    hand.band(*d.followed(canvas.centre, d.arch(complex(start), end, bulge, bulge)), hand.uniform(0.14, 0.22))
     for knot in knots:
-        hand.clear(d.disc(knot, radius := hand.rng.uniform(0.12, 0.32)))
-        hand.rosette(knot, radius)
+        _knot(hand, knot, 0.12, 0.32)
 
 
 def _lung(hand: Hand) -> None:
     """Sprigs and tendrils that grow from a flower."""
-    canvas, radius, reach = hand.canvas, hand.rng.uniform(0.2, 0.42), hand.rng.uniform(1.0, 1.3)
+    centre, radius, reach = hand.canvas.centre, hand.uniform(0.2, 0.42), hand.uniform(1.0, 1.3)
     if hand.chance(0.4):
-        hand.curl(canvas.centre - 0.2, hand.rng.uniform(0.44, 0.54), 4.0, hand.ink(hand.ground))
-        hand.petal(canvas.centre / DIAGONAL, 0.75, reach, 0.22)
+        hand.curl(centre - 0.2, hand.uniform(0.44, 0.54), 4.0, hand.ink(hand.ground))
+        hand.petal(centre / DIAGONAL, 0.75, reach, 0.22)
     else:
-        hand.sprig(canvas.centre / DIAGONAL, radius * 0.8, reach, hand.rng.uniform(0.28, 0.4))
-    hand.clear(d.disc(canvas.centre, radius * 0.8))
-    hand.motif(canvas.centre, radius)
+        hand.sprig(centre / DIAGONAL, radius * 0.8, reach, hand.uniform(0.28, 0.4))
+    _heart(hand, radius)
 
 
 def _bintang(hand: Hand) -> None:
     """Medallions in a honeycomb, with smaller flowers between them."""
-    radius = hand.rng.uniform(0.6, 0.92)
-    hand.motif(hand.canvas.corner, (1.14 - radius) * hand.rng.uniform(0.8, 1), 0.6)
-    hand.motif(hand.canvas.centre, radius, framed=0.8)
+    _medallions(hand, hand.uniform(0.6, 0.92), 1.14, 0.8)
 
 
 def _anyaman(hand: Hand) -> None:
     """Borders that weave hexagons, stars or rings, with a motif in each cell."""
-    canvas, sixth = hand.canvas, cmath.rect(1, math.pi / 6)
+    canvas, sixth = hand.canvas, d.TWELFTH
     end, bulge = hand.pick(((sixth / sixth.real, 0.0), (sixth * sixth.real, 0.0), (sixth * 0.62, -0.3), (sixth, 0.26)))
-    hand.band(*d.followed(canvas.centre, d.arch(1 + 0j, end, bulge, bulge)), hand.rng.uniform(0.1, 0.19))
-    hand.clear(d.disc(canvas.edge, radius := hand.rng.uniform(0.08, 0.2)))
-    hand.rosette(canvas.edge, radius)
+    hand.band(*d.followed(canvas.centre, d.arch(1 + 0j, end, bulge, bulge)), hand.uniform(0.1, 0.19))
+    _knot(hand, canvas.edge, 0.08, 0.2)
 
 
 def _kembang(hand: Hand) -> None:
     """Six petals or sprigs that reach from each flower to the next."""
-    canvas, radius = hand.canvas, hand.rng.uniform(0.24, 0.44)
+    centre, radius = hand.canvas.centre, hand.uniform(0.24, 0.44)
     if hand.chance(0.5):
-        hand.petal(canvas.centre, radius, 2 - radius, hand.rng.uniform(0.34, 0.5))
+        hand.petal(centre, radius, 2 - radius, hand.uniform(0.34, 0.5))
     else:
-        hand.sprig(d.around(canvas.centre, 6, between=True), radius * 0.8, 1.05, hand.rng.uniform(0.22, 0.3))
-    hand.clear(d.disc(canvas.centre, radius * 0.8))
-    hand.motif(canvas.centre, radius)
+        hand.sprig(d.around(centre, 6, between=True), radius * 0.8, 1.05, hand.uniform(0.22, 0.3))
+    _heart(hand, radius)
 
 
 def _mlinjon(hand: Hand, half: float, blades: int) -> None:
@@ -146,21 +156,21 @@ def _mlinjon(hand: Hand, half: float, blades: int) -> None:
 
 def _parang(hand: Hand) -> None:
     """A slanting band of S-shaped blades, each broad in the middle and curled at both ends."""
-    half, slant = hand.rng.uniform(0.2, 0.27), hand.rng.uniform(0.72, 0.88)
-    top, curl = d.NEXT_BAND.imag / 2 - half - hand.line * 1.6, hand.rng.uniform(0.19, 0.24)
-    stem = hand.line * 0.6 + hand.rng.uniform(0.02, 0.035)
-    curve, shaft = d.hook(slant, top - stem, curl, hand.rng.uniform(0.85, 1.1))
+    half, slant = hand.uniform(0.2, 0.27), hand.uniform(0.72, 0.88)
+    top, curl = d.NEXT_BAND.imag / 2 - half - hand.line * 1.6, hand.uniform(0.19, 0.24)
+    stem = hand.line * 0.6 + hand.uniform(0.02, 0.035)
+    curve, shaft = d.hook(slant, top - stem, curl, hand.uniform(0.85, 1.1))
     # Each point is seen from the blades on both sides of it.
     centre = hand.canvas.centre
     before = np.floor((centre.real - centre.imag / math.tan(slant)) / d.PITCH) * d.PITCH
     points: Points = np.concat([centre - before, centre - before - d.PITCH])
     seen, _ = d.followed(points, curve)
-    straight = points / cmath.rect(1, slant)
+    straight = points / d.turn(slant)
 
     def nearer(shape: Float[np.ndarray, " twice"]) -> Shape:
         return shape.reshape(2, -1).min(axis=0)
 
-    width = d.PITCH * math.sin(slant) * hand.rng.uniform(0.74, 0.86)
+    width = d.PITCH * math.sin(slant) * hand.uniform(0.74, 0.86)
     body = d.leaf(straight, -shaft * 1.12, shaft * 1.12, width)
     tendril = np.minimum(np.abs(seen.imag) - stem, d.disc(points - complex(curve[-1]), stem * 1.55))
     blend = np.maximum(0.12 - np.abs(body - tendril), 0) ** 2 / 0.48
@@ -169,11 +179,11 @@ def _parang(hand: Hand) -> None:
     if hand.chance(0.5):
         hand.fill(blade - hand.line * 1.1, hand.ink(ink, hand.ground))
     hand.fill(blade, ink)
-    inner, side = hand.ink(ink), np.abs(straight.real) + 1j * np.abs(straight.imag)
-    body += width * hand.rng.uniform(0.16, 0.26)
+    inner, side = hand.ink(ink), d.quartered(straight)
+    body += width * hand.uniform(0.16, 0.26)
     core = nearer(body)
     beads = nearer(np.maximum(d.disc(d.repeated(side, 0.17), hand.dot * 1.3), side.real - 0.43))
-    veins = np.minimum(np.abs(d.repeated(side - side.imag, hand.line * 4).real) * 0.707, side.imag)
+    veins = d.veins(side, hand.line * 4)
     match hand.rng.integers(5):
         case 0:
             hand.fill(nearer(np.maximum(veins - hand.line * 0.6, body - width * 0.08)), inner)
@@ -190,6 +200,8 @@ def _parang(hand: Hand) -> None:
 
 
 class Collection(NamedTuple):
+    """Tiles that share a group and a cell. Designs take the layouts in turn, so one listed twice is twice as common."""
+
     group: str
     cell: Cell
     layouts: Sequence[Callable[[Hand], None]]
@@ -210,6 +222,7 @@ COLLECTIONS = {
 
 
 def family(design: int, collection: str = "") -> str:
+    """The name of the layout that a design follows, such as kawung."""
     layouts = COLLECTIONS[collection].layouts
     return layouts[design % len(layouts)].__name__.lstrip("_")
 

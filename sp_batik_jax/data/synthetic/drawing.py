@@ -20,9 +20,10 @@ Curve = Complex[np.ndarray, " vertices"]
 Colour = Float[np.ndarray, "3"]
 
 DIAGONAL = complex(math.sqrt(0.5), math.sqrt(0.5))
+TWELFTH = cmath.rect(1, math.pi / 6)  # of a whole turn
 # Smaller tiles are sampled four times a pixel, since their dots and lines are finer than one.
 _SUPERSAMPLE_BELOW = 128
-_PROBED = 36
+_PROBED = 36  # probes from the centre to an edge
 _GRID = np.array([complex(x, y) / _PROBED for x in range(_PROBED + 1) for y in range(x + 1)], np.complex64)
 # A p2 tile's bands run along the level axis: the step from one motif to the next, and to the next band.
 PITCH, NEXT_BAND = 1.0, -0.25 + 2.5j
@@ -47,11 +48,11 @@ def _wedge(probes: Points, to_slant: Shape, slope: complex) -> Wedge:
 
 def _twelfth() -> Wedge:
     """The probes nearest the slanting side are moved onto it, and those beyond it only show which way shapes slope."""
-    slope = cmath.rect(1, math.pi / 6)
-    on_side = np.abs(_GRID.imag - _GRID.real * math.tan(math.pi / 6)) < 0.5 / _PROBED
-    probes = np.where(on_side, _GRID.real + 1j * _GRID.real * math.tan(math.pi / 6), _GRID)
-    to_slant = np.where(on_side, 0, -(probes / slope).imag)
-    return _wedge(np.where(to_slant < 0, probes.conj() * slope**2, probes), to_slant, slope)
+    side = _GRID.real * math.tan(math.pi / 6)
+    on_side = np.abs(_GRID.imag - side) < 0.5 / _PROBED
+    probes = np.where(on_side, _GRID.real + 1j * side, _GRID)
+    to_slant = np.where(on_side, 0, -(probes / TWELFTH).imag)
+    return _wedge(np.where(to_slant < 0, probes.conj() * TWELFTH**2, probes), to_slant, TWELFTH)
 
 
 def _square_samples(size: int, within: Offsets) -> Samples:
@@ -104,12 +105,19 @@ class Canvas:
         self._colours = np.repeat(ground.astype(np.float32)[:, None], len(drawn), axis=1)
 
     def fill(self, shape: Shape, colour: Colour) -> None:
+        """Lays a colour over the shape, antialiased across one sample."""
         cover = np.minimum(np.maximum(0.5 - shape[len(self.wedge.probes) :] / self._pixel, 0), 1)
         self._colours += (colour[:, None] - self._colours) * cover
 
     def picture(self) -> Picture:
+        """The whole tile, with the drawn part copied out by the group."""
         colours = self._colours.reshape(3, self._samples**2, -1).mean(axis=1).T
         return np.take(np.rint(colours).astype(np.uint8), self._shown, axis=0)
+
+
+def turn(angle: float) -> complex:
+    """What turns points about 0 when they are multiplied by it, and a shape when its points are divided by it."""
+    return cmath.rect(1, angle)
 
 
 def mirror(points: Points) -> Points:
@@ -120,7 +128,7 @@ def mirror(points: Points) -> Points:
 
 def around(points: Points, count: int, between: bool = False) -> Points:
     """Folds points so that one shape on the level axis appears `count` times round 0, on the axes or between them."""
-    step = 2 * math.pi / count
+    step = math.tau / count
     angle = np.angle(points) + (step / 2 if between else 0)
     angle = np.abs(angle - step * np.rint(angle / step))
     radius = np.abs(points)
@@ -128,32 +136,40 @@ def around(points: Points, count: int, between: bool = False) -> Points:
 
 
 def disc(points: Points, radius: float) -> Shape:
+    """About 0."""
     return np.abs(points) - radius
 
 
 def diamond(points: Points, radius: float) -> Shape:
+    """A square about 0, with its corners on the axes at `radius`."""
     return (np.abs(points.real) + np.abs(points.imag) - radius) * DIAGONAL.real
+
+
+def _from_middle(points: Points, start: float, end: float, width: float) -> tuple[Shape, Shape, float, float]:
+    """The points' distances x and y from a petal's two axes, and its half length a and half width b."""
+    half = (end - start) / 2
+    return np.abs(points.real - (start + half)), np.abs(points.imag), half, width / 2
 
 
 def oval(points: Points, start: float, end: float, width: float) -> Shape:
     """An ellipse along the level axis."""
-    a, b = (end - start) / 2, width / 2
-    x, y = (points.real - (start + a)) / a, points.imag / b
+    x, y, a, b = _from_middle(points, start, end, width)
+    x, y = x / a, y / b
     level = np.sqrt(x * x + y * y) + 1e-6
     return (level - 1) * level / (np.sqrt((x / a) ** 2 + (y / b) ** 2) + 1e-6 / b)
 
 
 def leaf(points: Points, start: float, end: float, width: float) -> Shape:
     """A lens with two sharp tips, along the level axis."""
-    a, b = (end - start) / 2, width / 2
+    x, y, a, b = _from_middle(points, start, end, width)
     radius = (a * a + b * b) / (2 * b)
-    return np.sqrt((points.real - (start + a)) ** 2 + (np.abs(points.imag) + (radius - b)) ** 2) - radius
+    return np.sqrt(x**2 + (y + (radius - b)) ** 2) - radius
 
 
 def kite(points: Points, start: float, end: float, width: float) -> Shape:
     """A rhombus along the level axis."""
-    a, b = (end - start) / 2, width / 2
-    return (np.abs(points.real - (start + a)) * b + np.abs(points.imag) * a - a * b) / math.hypot(a, b)
+    x, y, a, b = _from_middle(points, start, end, width)
+    return (x * b + y * a - a * b) / math.hypot(a, b)
 
 
 def drop(points: Points, start: float, end: float, width: float) -> Shape:
@@ -172,6 +188,16 @@ def halved(points: Points) -> Points:
     return points.real + 1j * np.abs(points.imag)
 
 
+def quartered(points: Points) -> Points:
+    """Folds points so that what is in one quadrant appears in all four."""
+    return np.abs(points.real) + 1j * np.abs(points.imag)
+
+
+def veins(points: Points, spacing: float) -> Shape:
+    """The distance to a midrib along the level axis, or to the veins that leave it at 45°. Points are `halved`."""
+    return np.minimum(np.abs(repeated(points - points.imag, spacing).real) * 0.707, points.imag)
+
+
 def repeated(points: Points, spacing: float) -> Points:
     """Folds points so that what is at 0 appears all along the level axis."""
     return points - spacing * np.rint(points.real / spacing)
@@ -179,7 +205,7 @@ def repeated(points: Points, spacing: float) -> Points:
 
 def bent(points: Points, angle: float, radius: float) -> Points:
     """Bends the level axis, so that it leaves 0 at an angle and follows a circle of this radius."""
-    seen = points / cmath.rect(1, angle) - 1j * radius
+    seen = points / turn(angle) - 1j * radius
     return (np.angle(seen) + math.pi / 2) * radius + 1j * (radius - np.abs(seen))
 
 
@@ -204,7 +230,7 @@ def arch(start: complex, end: complex, leaving: float, arriving: float) -> Curve
 
 def scroll(height: float, turns: float, tail: float) -> Curve:
     """A tendril that sets out along the level axis and curls up to this height."""
-    heading = np.linspace(0.05, 1, 36) ** 1.5 * (2 * math.pi * turns)
+    heading = np.linspace(0.05, 1, 36) ** 1.5 * (math.tau * turns)
     reach = (1 - heading * 0.088 + tail * np.exp(-3 * heading)) * np.gradient(heading)
     path = np.r_[0, (reach * np.exp(1j * heading)).cumsum()]
     return path * (height / path.imag.max())
@@ -215,7 +241,7 @@ def hook(slant: float, height: float, radius: float, turns: float) -> tuple[Curv
     turned = np.linspace(0, math.tau * turns, 26)
     curl = np.r_[0, (np.exp(1j * (slant + turned)) * (1.25 - 0.13 * turned) * radius * turned[1]).cumsum()]
     shaft = float(height - curl.imag.max()) / math.sin(slant)
-    return np.r_[np.linspace(-0.2, shaft, 9)[:-1], shaft + curl / cmath.rect(1, slant)] * cmath.rect(1, slant), shaft
+    return np.r_[np.linspace(-0.2, shaft, 9)[:-1], shaft + curl / turn(slant)] * turn(slant), shaft
 
 
 def dotted(wedge: Wedge, room: Shape, distance: float, spacing: float) -> list[complex]:

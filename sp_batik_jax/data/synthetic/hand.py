@@ -19,6 +19,7 @@ Ink = int
 DARK, LIGHT = 0, 1
 # A tile is 2 wide. Dots of a smaller radius, or closer together, would be lost on a model that sees it at 128 px.
 _DOT, _GAP = 0.026, 0.03
+_LUMA = (0.3, 0.59, 0.11)
 _PETALS = (d.leaf, d.leaf, d.leaf, d.oval, d.kite, d.drop, d.drop)
 # The side of a frame, as its depth and the angles at its ends: two stars, two lobes, a pointed arch and an ogee.
 _FRAMES = (0.55, 0.0, 0.0), (0.5, -0.3, -0.3), (0.42, 0.9, 0.9), (0.3, 0.7, 0.7), (0.45, 0.4, 0.7), (0.45, -0.4, 1.2)
@@ -63,7 +64,8 @@ class Hand:
 
     def __init__(self, rng: Generator, size: int, group: str) -> None:
         self.rng, self.dyes = rng, _dyes(rng).astype(np.float32)
-        self.tones = (self.dyes * (0.3, 0.59, 0.11)).sum(axis=1).tolist()
+        self.uniform = rng.uniform
+        self.tones = (self.dyes * _LUMA).sum(axis=1).tolist()
         self.uses = [0.0] * len(self.dyes)
         self.ground = self.pick((DARK, DARK, DARK, DARK, LIGHT, LIGHT, LIGHT, 2, 2, len(self.dyes) - 1))
         self.canvas = d.Canvas(size, self.dyes[self.ground], group)
@@ -77,9 +79,11 @@ class Hand:
         self.petals = self.pick(_PETALS), self.pick(_PETALS)
 
     def pick(self, options: Sequence[T]) -> T:
+        """One at random; an option that is listed twice is twice as likely."""
         return options[int(self.rng.integers(len(options)))]
 
     def chance(self, odds: float) -> bool:
+        """True that share of the time."""
         return self.rng.random() < odds
 
     def ink(self, *beside: Ink) -> Ink:
@@ -94,10 +98,12 @@ class Hand:
         return chosen
 
     def fill(self, shape: Shape, ink: Ink) -> None:
+        """Inks a shape, and takes it from the room that is left."""
         self.canvas.fill(shape, self.dyes[ink])
         self.room = np.minimum(self.room, shape)
 
     def clear(self, shape: Shape) -> None:
+        """Returns a shape, and a line's width about it, to the ground's colour."""
         self.canvas.fill(shape - self.line, self.dyes[self.ground])
 
     def paint(self, shape: Shape) -> Ink:
@@ -117,7 +123,7 @@ class Hand:
         form = self.pick(self.petals)
         shape = form(points, start, end, width)
         if count:  # in a ring, stop short of the next petal
-            shape = np.maximum(shape, (points / cmath.rect(1, math.pi / count)).imag + self.line * 0.4)
+            shape = np.maximum(shape, (points / d.turn(math.pi / count)).imag + self.line * 0.4)
         under = self.paint(shape)
         length, rim = end - start, self.line * 1.7
         if width < rim * 2 + self.dot * 2 or length < 0.2 or self.chance(0.3 - 0.3 * self.busy):
@@ -133,17 +139,17 @@ class Hand:
             case 2:
                 self.fill(core, ink)
             case 3:  # sawut: veins from a midrib
-                veins = np.abs(d.repeated(middle - middle.imag, self.line * 3.2).real) * 0.707
-                self.fill(np.maximum(np.minimum(veins, middle.imag) - self.line / 2, shape + rim * 0.8), ink)
+                self.fill(np.maximum(d.veins(middle, self.line * 3.2) - self.line / 2, shape + rim * 0.8), ink)
             case _:
                 self.fill(shape + rim, ink)
                 self.fill(shape + rim + max(self.line, width * 0.13), self.ink(ink))
 
     def curl(self, points: Points, height: float, tail: float, ink: Ink) -> None:
         """A tendril (ukel) that swells, thins and ends in a bead."""
-        curve = d.scroll(height, 1.4 if height > self.line * 11 else 1.15 if height > self.line * 6 else 0.85, tail)
+        turns = 1.4 if height > self.line * 11 else 1.15 if height > self.line * 6 else 0.85  # as many as fit
+        curve = d.scroll(height, turns, tail)
         seen, length = d.followed(points, curve)
-        swell = np.sin((seen.real / length).clip(0, 0.5) * math.tau) * (height * self.rng.uniform(0, 0.09))
+        swell = np.sin((seen.real / length).clip(0, 0.5) * math.tau) * (height * self.uniform(0, 0.09))
         stem = np.abs(seen.imag) - self.line * 0.55 - swell
         self.fill(np.minimum(stem, d.disc(points - complex(curve[-1]), self.dot * 1.1 + height * 0.04)), ink)
 
@@ -177,7 +183,7 @@ class Hand:
         count = self.pick([n for n in self.rings if n == self.rings[0] or radius / n > 0.042 - 0.016 * self.busy])
         turned = self.chance(0.5)
         front, back = d.around(points, count, turned), d.around(points, count, not turned)
-        width = radius * min(0.56, self.rng.uniform(2.9, 3.8) / count)
+        width = radius * min(0.56, self.uniform(2.9, 3.8) / count)
         if radius > 0.3 and self.chance(0.75 if count == 4 else 0.5):
             self.petal(back, radius * 0.2, radius, width * (0.6 if count == 4 else 1), count)
             radius *= 1 if count == 4 else 0.82  # so that more than slivers of the back row show
@@ -185,7 +191,7 @@ class Hand:
             self.sprig(front, radius * 0.15, radius, radius * 0.36)
         else:
             self.petal(front, radius * 0.1, radius, width, count)
-        inner = radius * (self.rng.uniform(0.36, 0.48) if count > 8 or radius > 0.55 else 0.25)
+        inner = radius * (self.uniform(0.36, 0.48) if count > 8 or radius > 0.55 else 0.25)
         if inner > 0.13:
             self.clear(d.disc(points, inner))
         self.rosette(points, inner)
@@ -241,6 +247,7 @@ class Hand:
         self.room, self.ground = outside, ground
 
     def motif(self, points: Points, radius: float, framed: float = 0.5) -> None:
+        """A medallion, with the odds `framed` if there is room for one, or else a rosette."""
         (self.medallion if radius > 0.33 and self.chance(framed) else self.rosette)(points, radius)
 
     def dots(self, rows: int) -> None:
@@ -262,7 +269,7 @@ class Hand:
             at, radius = complex(probes[best]), float(fit[best])
             if radius < (0.075 if mirrored[best] > 1 or cover in ("curls", "leaves") else 0.1 + 0.08 * self.busy):
                 break
-            points = (centre - at) / (1j if at.real == 1 else cmath.rect(1, cmath.phase(at)))
+            points = (centre - at) / (1j if at.real == 1 else d.turn(cmath.phase(at)))
             if mirrored[best] > 1:
                 self.motif(centre - at, radius, 0.3)
             elif cover == "curls" and not mirrored[best]:
