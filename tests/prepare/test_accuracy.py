@@ -2,7 +2,7 @@
 
 The tests take a quick sample. For the figures in docs/results.md, run the whole sets:
 
-    python tests/data/repeats/test_accuracy.py FOLDER_OF_TEST_DATA [tuning | held-out | centres | cloth | other]...
+    python tests/prepare/test_accuracy.py FOLDER_OF_TEST_DATA [tuning | held-out | centres | cloth | other]...
 """
 
 import io

@@ -33,7 +33,7 @@ def test_every_group_is_named_in_its_orientation(group):
     found = detection.common(np.stack([detection.errors(blotches(group, seed)) for seed in range(3)]))
     assert found == symmetry.GROUPS[group]
     assert detection.name(found) == group
-    assert symmetry.ORIENTATIONS[group]
+    assert [name for name, words in symmetry.ORIENTATIONS.items() if words == symmetry.ORIENTATIONS[group]] == [group]
 
 
 def test_a_vignette_does_not_pass_for_symmetry():
@@ -59,7 +59,7 @@ def test_a_missing_symmetry_is_refused_with_the_way_out():
 def test_a_rough_symmetry_trains_with_a_note(capsys):
     tiles = [(0.68 * blotches("p4m", seed) + 0.32 * blotches("p1", seed + 9)).astype(np.uint8) for seed in range(5)]
     advice.require_symmetry(tiles, P4M, "config.symmetry.exact")
-    assert "roughly" in capsys.readouterr().err
+    assert "100% of the images have the symmetry of config.symmetry.exact roughly" in capsys.readouterr().err
 
 
 def test_inspect_finds_outliers_duplicates_seams_and_broken_files(cli, tmp_path):
@@ -73,7 +73,9 @@ def test_inspect_finds_outliers_duplicates_seams_and_broken_files(cli, tmp_path)
     assert report["outliers"] == report["seamed"] == ["odd.png"]
     assert report["duplicates"] == [["3.png", "copy é.jpg"]]
     assert [file["name"] for file in report["broken"]] == ["broken.png"]
-    assert len(report["images"][0]["errors"]) == len(symmetry.OPERATIONS)
+    errors = {image["name"]: image["errors"] for image in report["images"]}
+    assert list(errors["0.png"]) == list(symmetry.OPERATIONS)
+    assert errors["0.png"]["h"] < 0.01 < detection.HAS < errors["odd.png"]["h"]
     assert sorted(path.name for path in (tmp_path / "sheets").iterdir()) == ["duplicates.png", "outliers.png"]
 
     suggested = settings(report["train_command"])
@@ -145,7 +147,7 @@ def test_a_designs_own_hard_lines_are_not_seams(shared):
 def test_oblongs_have_no_diagonals_and_are_sent_to_prepare(cli, tmp_path):
     printed = cli("inspect", write(tmp_path / "set", {"a.png": images.resize(synthetic.tile(0, 64), (64, 96))}))
     assert "Group       pmm" in printed
-    assert " prepare " in printed
+    assert f" prepare {shlex.quote(str(tmp_path / 'set'))} --out=prepared" in printed
     assert "as they are" not in printed
 
 

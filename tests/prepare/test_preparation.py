@@ -72,6 +72,7 @@ def test_a_mixed_folder_becomes_a_training_set_with_a_report(cli, tmp_path):
     links, text = [], []
     Page().feed((out / "report.html").read_text(encoding="utf-8"))
     assert len(links) == 11
+    assert {urllib.parse.unquote(link) for link in links} == {f"./{name}" for name in contents(out)} - {"./report.html"}
     assert all((out / urllib.parse.unquote(link)).is_file() for link in links)
     for record in summary["images"]:
         assert record["name"] in text
