@@ -218,12 +218,10 @@ def compiler_options(platform: str, deterministic: bool = False, small: bool = F
     if platform != "cpu":
         return {"xla_gpu_deterministic_ops": True} if deterministic and platform == "gpu" else {}
     # That pass would drop the barriers of `convolution.plain.once` before they had their effect.
-    options: dict[str, Any] = {"xla_disable_hlo_passes": "cse_barrier_expander", "xla_cpu_prefer_vector_width": 512}
-    if small:  # threads do better to run whole operations side by side than to share each loop
-        options["xla_disable_hlo_passes"] += ",cpu-parallel-task-assigner"
-    else:
+    options: dict[str, Any] = {"xla_disable_hlo_passes": "cse_barrier_expander"}
+    if not small:  # a third less scratch, for a little time
         options["xla_cpu_scheduler_type"] = "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
-    # Each of these halves the time to compile. The older code generator left with JAX 0.10.
+    # Each of these shortens compiling. The older code generator left with JAX 0.10.
     options["xla_backend_optimization_level"] = 1
     if jax.__version_info__ < (0, 11):
         options["xla_cpu_use_fusion_emitters"] = False

@@ -55,7 +55,7 @@ def assert_same_with_gradients(ours, theirs, x_shape, kernel_shape):
         ((4, 3), (3, 3), 2, 1),
     ],
 )
-@pytest.mark.parametrize("cout", [5, 43], ids=["grouped", "direct"])
+@pytest.mark.parametrize("cout", [2, 43], ids=["narrow", "wide"])
 def test_conv(shape, size, stride, padding, cout):
     assert_same_with_gradients(
         lambda x, k: convolution.conv(x, k, stride, padding),

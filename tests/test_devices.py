@@ -121,9 +121,10 @@ def test_the_users_settings_stand(machine):
 
 def test_the_users_xla_flags_overrule_our_options(monkeypatch):
     monkeypatch.setenv("XLA_FLAGS", "")
-    assert "xla_cpu_prefer_vector_width" in devices.compiler_options("cpu")
-    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_prefer_vector_width=256")
-    assert "xla_cpu_prefer_vector_width" not in devices.compiler_options("cpu")
+    monkeypatch.delenv("XLA_FLAGS")
+    assert "xla_cpu_scheduler_type" in devices.compiler_options("cpu")
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_DEFAULT")
+    assert "xla_cpu_scheduler_type" not in devices.compiler_options("cpu")
 
 
 def test_setting_up_does_not_import_jax():

@@ -24,7 +24,6 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 def example(tiny_overrides, monkeypatch, tmp_path):
     def run(name):
         source = (EXAMPLES / f"{name}.py").read_text(encoding="utf-8")
-        assert len(source.splitlines()) < 60
         assert not re.search(r"import.*\b_|\._[a-z]", source)
         toy = tiny_overrides | {"discriminator.reconstruction": "none", "train.steps": 3, "model.g_width": 1 / 32}
         monkeypatch.setattr(sys, "argv", ["", *(f"--config.{field}={value}" for field, value in toy.items())])

@@ -13,7 +13,6 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.gan import state
 from sp_batik_jax.pretrained import lpips
 from sp_batik_jax.training import parts, stepper
-from sp_batik_jax.training.packing import Packed
 
 # The H100 SXM5's published specification, as XLA's GpuTargetConfigProto.
 _CARD = """
@@ -42,8 +41,7 @@ def compiled(config: ConfigDict) -> jax.stages.Compiled:
     gan = parts.from_config(configs.override(config, {"train.precision": "bfloat16"}), lpips.random())
     batch = jax.ShapeDtypeStruct((config.train.batch_size, config.model.size, config.model.size, 3), np.uint8)
     step = stepper.jitted(config, streamed=True, among=card.devices)
-    shapes = jax.eval_shape(lambda gan, start: (gan, Packed.of(start)), gan, state.template(gan))
-    return step.lower(*shapes, batch).compile()
+    return step.lower(jax.eval_shape(lambda gan: gan, gan), state.template(gan), batch).compile()
 
 
 def figures(config: ConfigDict) -> Result:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array
 
@@ -74,18 +73,6 @@ def _direct(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
     return plain.with_gradients(forward, gradients.by_input, gradients.by_kernel)(x, kernel)
 
 
-def _in_groups(x: Maps, kernel: Kernel, stride: int, pads: Pads, group: int) -> Maps:
-    """Takes each `group` of pixels in a row for one pixel, so that a few channels fill the vector registers."""
-    rows, columns, cin, cout = kernel.shape
-    width = (x.shape[2] + sum(pads[1]) - columns) // stride + 1
-    taps = -(-(stride * (group - 1) + columns) // group)
-    x = fitted(x, (0, pads[1][0]), (x.shape[1], (stride * (-(-width // group) - 1) + taps) * group))
-    shifts = np.stack([np.eye(columns, taps * group, stride * pixel, x.dtype) for pixel in range(group)])
-    banded = jnp.einsum("ijco,pjt->itcpo", kernel, shifts).reshape(rows, taps, group * cin, group * cout)
-    y = _direct(once(x.reshape(*x.shape[:2], -1, group * cin)), banded, stride, (pads[0], (0, 0)))
-    return y.reshape(*y.shape[:2], -1, cout)[:, :, :width]
-
-
 def _by_patches(x: Maps, kernel: Kernel, stride: int, pads: Pads) -> Maps:
     """One matrix product. On maps smaller than the kernel, XLA would fall back to a scalar loop."""
     x = jnp.pad(x, ((0, 0), *pads, (0, 0)))
@@ -109,8 +96,6 @@ def _fastest(x: Maps, kernel: Kernel, stride: int, pads: Pads, transformed: Arra
             return winograd.conv(x, jnp.asarray(winograd.transform(kernel)), pads)
     if height * width <= 16:
         return _by_patches(x, kernel, stride, pads)
-    if cin * cout < 128:
-        return _in_groups(x, kernel, stride, pads, 4 if cin * cout < 32 else 2)
     return _direct(x, kernel, stride, pads)
 
 

@@ -20,7 +20,6 @@ from sp_batik_jax.gan.floor import contrast
 from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.gan.spectral import Tree
 from sp_batik_jax.gan.state import Gan, State
-from sp_batik_jax.training.packing import Packed
 
 Images = UInt8[np.ndarray, "n s s 3"]
 PREVIEWED = 4
@@ -72,12 +71,11 @@ def _jitted(batch_size: int, streamed: bool, deterministic: bool, small: bool, a
     whole, by_batch = devices.shardings(batch_size, among)
     options = devices.compiler_options(among[0].platform, deterministic, small)
 
-    def train_step(gan: Gan, packed: Packed, images: UInt8[Array, "_n s s 3"]) -> tuple[Packed, Report]:
-        state = packed.tree()
+    def train_step(gan: Gan, state: State, images: UInt8[Array, "_n s s 3"]) -> tuple[State, Report]:
         random = Random(state.seed, state.step)
         tiles = images if streamed else images[_batch(random, batch_size, len(images))]
         state, outcome = step.update(gan, state, jax.lax.with_sharding_constraint(tiles, by_batch), random)
-        return Packed.of(state), _report(outcome)
+        return state, _report(outcome)
 
     return jax.jit(train_step, donate_argnums=1, in_shardings=whole, out_shardings=whole, compiler_options=options)
 
@@ -107,19 +105,15 @@ class Stepper:
             if streamed
             else itertools.repeat(jax.device_put(images, whole))
         )
-        self._gan, self._packed = jax.device_put((gan, Packed.of(jax.device_get(start))), whole)
+        # The state is good until the next step, which reuses its memory.
+        self._gan, self.state = jax.device_put((gan, jax.device_get(start)), whole)
         self._jitted = jitted(config, streamed)
         self.report: Report | None = None
         self._means, self._taken = metrics.Average.empty(), 0
 
-    @property
-    def state(self) -> State:
-        """Good until the next step, which reuses its memory."""
-        return self._packed.replace(small=np.array(self._packed.small)).tree()
-
     def advance(self) -> Report:
         """Queues one step, and returns without waiting for it."""
-        self._packed, self.report = self._jitted(self._gan, self._packed, next(self._images))
+        self.state, self.report = self._jitted(self._gan, self.state, next(self._images))
         if not self._taken:
             self._means = metrics.Average(np.zeros(len(self.report.names), np.float32), np.zeros((), np.int32))
         self._means, self._taken = _counted(self._means, self.report.values, self._taken), self._taken + 1
@@ -133,9 +127,9 @@ class Stepper:
 
     def wait(self) -> float:
         """Blocks until the steps so far are done, and returns the last one's scalars added up."""
-        jax.block_until_ready(self._packed)
+        jax.block_until_ready(self.state)
         return float(np.asarray(self.report.values).sum()) if self.report else 0.0
 
     def lowered(self) -> jax.stages.Lowered:
         """For XLA's cost estimates. A streamed set loses a batch to this."""
-        return self._jitted.lower(self._gan, self._packed, next(self._images))
+        return self._jitted.lower(self._gan, self.state, next(self._images))

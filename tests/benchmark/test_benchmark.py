@@ -1,4 +1,5 @@
 import json
+import types
 
 import jax
 import pytest
@@ -7,6 +8,7 @@ from sp_batik_jax import config as configs
 from sp_batik_jax.benchmark import parts, single, suite, traffic
 from sp_batik_jax.cli.benchmark import PARTS
 from sp_batik_jax.pretrained import lpips
+from sp_batik_jax.reproduce import paper
 from sp_batik_jax.training import clock
 
 H100 = {"platform": "gpu", "device": "H100", "devices": 1, "cores": 16, "memory_gb": 85, "versions": {}}
@@ -15,6 +17,12 @@ H100 = {"platform": "gpu", "device": "H100", "devices": 1, "cores": 16, "memory_
 @pytest.fixture
 def flags(tiny_overrides):
     return ["--seconds=0.05", *(f"--config.{name}={value}" for name, value in tiny_overrides.items())]
+
+
+@pytest.fixture
+def quarter_second(monkeypatch):
+    """A clock that makes the call, and says that it took a quarter of a second."""
+    monkeypatch.setattr(clock, "seconds_per_call", lambda call, wait, _: (call(), wait(), 0.25)[-1])
 
 
 def test_the_clock_takes_the_median_round_and_waits_once_in_each(monkeypatch):
@@ -30,25 +38,27 @@ def test_our_step_is_timed_and_profiled(cli, flags, tmp_path):
         cli("benchmark", "--config=quickstart", "--parts=step", "--json", f"--profile={tmp_path}", *flags)
     )
     assert (report["platform"], report["torch_step_ms"], report["failed"]) == (jax.default_backend(), {}, {})
-    assert min(report[key] for key in ("step_ms", "flops", "bytes", "peak_memory_mb")) > 0
+    # A toy's step, which a slip of a thousand in any unit would put outside these.
+    assert 1e7 < report["flops"] < 1e10 and 1e6 < report["bytes"] < 1e9 and 100 < report["peak_memory_mb"] < 100_000
     assert list(tmp_path.rglob("perfetto_trace.json.gz"))
 
 
 @pytest.mark.parametrize("mode", single.MODES)
-def test_the_twin_is_timed_and_profiled(tiny_overrides, tmp_path, mode):
+def test_the_twin_is_timed_and_profiled(tiny_overrides, tmp_path, mode, quarter_second):
     torch = pytest.importorskip("torch")
     setup = parts.Setup(configs.load("eattn32", tiny_overrides), "cpu", 0.01, profile=tmp_path)
     with torch.compiler.set_stance("force_eager"):  # compiling takes minutes
-        assert [*parts.twin_step(mode, setup)][-1]["ms"] > 0
+        assert [*parts.twin_step(mode, setup)][-1]["ms"] == 250
     assert not torch.backends.cudnn.benchmark
     (trace,) = tmp_path.glob(f"torch-{mode}*.json")
     assert ("_fused_adam_" in trace.read_text()) == (mode == "tuned")
 
 
-def test_sampling_and_the_checkpoint_are_timed(tiny_config):
+def test_sampling_and_the_checkpoint_are_timed(tiny_config, quarter_second, monkeypatch):
     setup = parts.Setup(tiny_config, "cpu", 0.01)
-    assert [*parts.sampling(setup)][-1]["images_per_s"] > 0
-    assert [*parts.checkpoint(setup)][-1]["seconds"] > 0
+    assert [*parts.sampling(setup)][-1]["images_per_s"] == 4 * 16
+    monkeypatch.setattr(parts, "time", types.SimpleNamespace(perf_counter=iter([0, 50, 100, 103.0]).__next__))
+    assert [*parts.checkpoint(setup)][-1]["seconds"] == 3  # of the second, which compiles nothing
 
 
 def test_kernels_are_counted_with_their_operands_and_results():
@@ -106,8 +116,7 @@ def test_the_suite_covers_every_paper_config_beside_the_twin():
         5,
     )
     assert setups["deterministic"].train.deterministic != setups["step"].train.deterministic
-    paper = {path.stem for path in configs.PRESETS.glob("*.py") if path.read_text().startswith('"""The paper\'s score')}
-    assert paper == {name for name, _ in suite.ROWS.values()}
+    assert {name for name, _ in suite.ROWS.values()} == {row.split()[0] for row in paper.SCORES}
 
 
 def test_the_suite_reports_targets_met_missed_and_unmeasured():

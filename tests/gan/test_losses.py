@@ -8,7 +8,6 @@ from sp_batik_jax import config, symmetry
 from sp_batik_jax.gan import layers, losses, state
 from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.training import parts, stepper
-from sp_batik_jax.training.packing import Packed
 
 IMAGE = jnp.array([[1.0, 2.0], [3.0, 5.0]])[None, :, :, None].repeat(3, -1)
 
@@ -87,7 +86,7 @@ def test_bfloat16_steps_keep_the_state_in_float32(name, overrides):
     narrow = {"model.g_width": 1 / 8, "model.d_width": 1 / 16, "train.precision": "bfloat16"}
     settings = config.load(name, narrow | overrides)
     gan, size = parts.from_config(settings), settings.model.size
-    before = jax.eval_shape(Packed.of, state.template(gan))
+    before = state.template(gan)
     traced = stepper.jitted(settings).trace(gan, before, jax.ShapeDtypeStruct((9, size, size, 3), np.uint8))
     after, report = traced.out_info
     assert [(x.shape, x.dtype) for x in jax.tree.leaves(after)] == [(x.shape, x.dtype) for x in jax.tree.leaves(before)]

@@ -1,7 +1,7 @@
 """Tiles as ink fields: fitted to pictures, drawn by a model, and carried in files."""
 
 import dataclasses
-import io
+import itertools
 import struct
 import zlib
 from pathlib import Path
@@ -159,8 +159,12 @@ def test_the_studio_previews_an_ink_tile_in_its_own_inks(tmp_path):
     client = app.create(Shelf(sampling.load("starter"), tmp_path)).test_client()
     shown = client.post("/api/show", json={"tile": "@1"}).json
     preview = client.post("/api/view/cloth?left=0&top=0&width=10&height=10&pixels=600", json=shown["work"]).data
-    counts = {f"#{bytes(ink).hex()}": count for count, ink in Image.open(io.BytesIO(preview)).getcolors(600**2)}
-    assert sum(counts[ink] for ink in shown["chosen"]["inks"]) > 0.7 * 600**2  # other colours only soften edges
+    # Each pixel is the mean of four samples, so that edges are smooth. Every sample must be exactly an ink.
+    inks = palettes.parse(",".join(shown["chosen"]["inks"]))
+    means = np.mean([*itertools.combinations_with_replacement(inks, 4)], axis=1)
+    colours = np.unique(images.read(preview).reshape(-1, 3), axis=0)
+    assert np.abs(colours[:, None] - means).max(axis=2).min(axis=1).max() <= 0.5
+    assert {*palettes.hexes(inks)} <= {*palettes.hexes(colours)}
     client.post("/api/keep", json=shown["work"])
     assert tiles.read(next(tmp_path.glob("*.png"))).fields
 

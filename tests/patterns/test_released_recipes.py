@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from sp_batik_jax import images
 from sp_batik_jax.patterns import remake
@@ -28,7 +29,12 @@ def difference(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", ["flat.png", "flat-2-9a6229.png", "flat-on-white.png", "ribbon.tif"])
 def test_files_from_a_users_tile_get_the_same_inks_and_nearly_the_same_edges(difference, name):
-    assert (difference(name).max(axis=2) > 8).mean() < 0.06  # the tile is 32 px, and nearly all edge
+    """Not exact, since the first release enlarged labels and this one fits curves, which moves edges and no more."""
+    moved = difference(name).max(axis=2) > 0
+    stored, remade = (images.read(path) @ np.array([2**16, 2**8, 1]) for path in (FOLDER / name, name))
+    np.testing.assert_array_equal(np.unique(remade), np.unique(stored))
+    beside_an_edge = ndimage.morphological_gradient(stored, 3, mode="wrap") > 0
+    assert moved.mean() < 0.06 and (moved & ~beside_an_edge).mean() < 0.005  # the tile is 32 px, and nearly all edge
 
 
 def test_an_svg_shows_the_same_picture(difference):

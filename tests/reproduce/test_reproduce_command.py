@@ -68,8 +68,11 @@ def test_whole_at_toy_size_through_an_interruption(cli, arguments, out, tiny_run
         best = min((line for line in curves if line["seed"] == run["seed"]), key=lambda line: float(line["fid"]))
         assert (run["best_step"], run["fid"], run["reals"]) == (best["step"], best["fid"], "16")
     plain, same, control = table(out / "results.csv")
-    assert plain["fid_best"] == same["fid_best"] != control["fid_best"] and float(plain["fid_deviation"]) > 0
-    assert float(plain["fd_dino_mean"]) > 0 and float(plain["novelty_mean"]) > 0 and "fid_paper" not in plain
+    assert plain["fid_best"] == same["fid_best"] != control["fid_best"] and "fid_paper" not in plain
+    for name in ("fid", "fd_dino", "novelty"):
+        first, second = (float(run[name]) for run in runs[:2])
+        summary = [float(plain[f"{name}_{kind}"]) for kind in ("mean", "deviation")]
+        assert summary == pytest.approx([(first + second) / 2, abs(first - second) / 2**0.5])
     assert all(images.read(out / name).std() > 5 for name in ("rows-fid.png", "rows-samples.png"))
 
     (held_out,) = out.glob("data/*/held-out")
