@@ -104,7 +104,7 @@ def _traced(cloth: Cloth, part: Part) -> Shapes:
 
     margin = max(rows, columns) // 32 + 4
     across, down = range(-margin, width + margin), range(-margin, height + margin)
-    edges = np.count_nonzero(labels[1:] != labels[:-1]) * height * width // labels.size
+    edges = int(np.count_nonzero(labels[1:] != labels[:-1])) * height * width // labels.size
     count = 1 + max(edges // _BAND_EDGES, len(places) * len(across) * len(down) // _BAND_SAMPLES)
     layers: dict[int, list[tracing.Curves]] = {ink: [] for ink in order}
     for band in _bands(down, count, max(_OVERLAP, len(footprint))):
