@@ -1,4 +1,4 @@
-"""The one convolution that every network calls."""
+"""The one convolution that every network calls, and the other operations on maps that they share."""
 
 import contextvars
 import functools
@@ -58,6 +58,12 @@ def upsample(x: Float[Array, "n h w c"]) -> Float[Array, "n 2*h 2*w c"]:
     """Nearest-neighbour ×2."""
     n, h, w, c = x.shape
     return jnp.broadcast_to(x[:, :, None, :, None], (n, h, 2, w, 2, c)).reshape(n, 2 * h, 2 * w, c)
+
+
+def average_pool(x: Float[Array, "n h w c"], factor: int) -> Float[Array, "n _height _width c"]:
+    """Over squares of `factor` pixels a side."""
+    n, h, w, c = x.shape
+    return x.reshape(n, h // factor, factor, w // factor, factor, c).mean((2, 4))
 
 
 def pad_edges(x: Float[Array, "n h w c"], width: int, edges: Edges) -> Float[Array, "n _height _width c"]:

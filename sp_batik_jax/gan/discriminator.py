@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from sp_batik_jax.gan import layers
+from sp_batik_jax.convolution import average_pool
 from sp_batik_jax.gan.layers import Conv, Features, GatedConv, LeakyConv, SkipLayerExcitation, leaky_relu, scaled
 
 # By the resolution of a layer's output.
@@ -42,7 +42,7 @@ class DownBlock(nn.Module):
     def __call__(self, x: Features) -> Features:
         main = LeakyConv(self.features, 4, 2, 1, self.batches, name="reduce")(x)
         main = LeakyConv(self.features, 3, 1, 1, self.batches, name="refine")(main)
-        direct = LeakyConv(self.features, 1, 1, 0, self.batches, name="direct")(layers.average_pool(x, 2))
+        direct = LeakyConv(self.features, 1, 1, 0, self.batches, name="direct")(average_pool(x, 2))
         return (main + direct) / 2
 
 

@@ -10,9 +10,10 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from sp_batik_jax import symmetry
+from sp_batik_jax.convolution import average_pool
 from sp_batik_jax.gan.exact import ExactGenerator
 from sp_batik_jax.gan.generator import Latents, Seed, small_size
-from sp_batik_jax.gan.layers import Conv, Features, GatedConv, average_pool, scaled
+from sp_batik_jax.gan.layers import Conv, Features, GatedConv, scaled
 from sp_batik_jax.gan.losses import Scalar
 from sp_batik_jax.gan.randomness import Random
 from sp_batik_jax.inks import spline

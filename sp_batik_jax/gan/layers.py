@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
-from sp_batik_jax.convolution import ZEROS, Edges, edge_conv, up_conv
+from sp_batik_jax.convolution import ZEROS, Edges, average_pool, edge_conv, up_conv
 from sp_batik_jax.gan import spectral
 from sp_batik_jax.gan.randomness import normal_initialiser
 
@@ -29,12 +29,6 @@ def glu(x: Features) -> Features:
     """Half the channels, gated by the other half."""
     value, gate = jnp.split(x, 2, axis=-1)
     return value * nn.sigmoid(gate)
-
-
-def average_pool(x: Features, factor: int) -> Features:
-    """Over squares of `factor` pixels a side."""
-    n, h, w, c = x.shape
-    return x.reshape(n, h // factor, factor, w // factor, factor, c).mean((2, 4))
 
 
 def declare_kernel(

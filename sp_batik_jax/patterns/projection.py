@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from tqdm import trange
 
 from sp_batik_jax import devices, images
+from sp_batik_jax.convolution import average_pool
 from sp_batik_jax.errors import UserError, require_range
 from sp_batik_jax.patterns import designs, explore, recipes
 from sp_batik_jax.patterns.designs import Model
@@ -40,9 +41,7 @@ class Projection:
 
 
 def _shrunk(drawn: Tiles) -> Tiles:
-    factor = max(1, drawn.shape[1] // _COMPARED_SIDE)
-    side = drawn.shape[1] // factor
-    return drawn.astype(jnp.float32).reshape(-1, side, factor, side, factor, 3).mean(axis=(2, 4))
+    return average_pool(drawn.astype(jnp.float32), max(1, drawn.shape[1] // _COMPARED_SIDE))
 
 
 @jax.jit

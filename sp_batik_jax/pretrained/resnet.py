@@ -3,6 +3,7 @@
 import jax
 from jaxtyping import Array, Float
 
+from sp_batik_jax.convolution import average_pool
 from sp_batik_jax.pretrained import layers, weights
 from sp_batik_jax.pretrained.layers import Maps
 from sp_batik_jax.pretrained.weights import Weights
@@ -46,8 +47,4 @@ def features(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
 
 def light_features(weights: Weights, images: Float[Array, "n h w 3"]) -> list[Maps]:
     """The first three stages, pooled by a mean, whose gradient is far cheaper, scaled to about the maximum's size."""
-    x = _stem(weights, images)
-    n, height, width, channels = x.shape
-    rows = x.reshape(n, height // 2, 2, width // 2, 2, channels)
-    rows = rows[:, :, 0] + rows[:, :, 1]
-    return _stages(weights, (rows[:, :, :, 0] + rows[:, :, :, 1]) * 0.35, 3)
+    return _stages(weights, 1.4 * average_pool(_stem(weights, images), 2), len(LIGHT_CHANNELS))

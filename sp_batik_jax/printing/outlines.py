@@ -35,7 +35,7 @@ _MAX_REPEATS = 100_000
 
 @dataclasses.dataclass(frozen=True)
 class Shapes:
-    """Lengths are in samples, and an ink is a place among the piece's."""
+    """Lengths are in samples, and an ink is a place among the cloth's."""
 
     tile: tuple[int, int]  # width and height
     unit: tuple[int, int]

@@ -1,4 +1,4 @@
-"""A piece as a PDF at true size. Each ink is a spot colour, its shapes stored once and placed for every repeat."""
+"""A cloth as a PDF at true size. Each ink is a spot colour, its shapes stored once and placed for every repeat."""
 
 import io
 import unicodedata

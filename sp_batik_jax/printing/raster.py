@@ -1,4 +1,4 @@
-"""A piece's pixels, as images that libvips works out only as they are needed.
+"""A cloth's pixels, as images that libvips works out only as they are needed.
 
 For a file, each part's period is drawn once and copied. For a preview, only what is in view is drawn.
 """
@@ -236,7 +236,7 @@ def _looked_up(image: pyvips.Image, table: np.ndarray) -> pyvips.Image:
 
 
 def places(cloth: Cloth, view: Box | None = None, scale: float = 1.0) -> pyvips.Image:
-    """Each pixel's place among the piece's inks: in the whole file, or in a view of it at some scale."""
+    """Each pixel's place among the cloth's inks: in the whole file, or in a view of it at some scale."""
     return _composed(
         cloth,
         view,
