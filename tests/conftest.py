@@ -32,6 +32,19 @@ def shared():
     return folder
 
 
+@pytest.fixture(autouse=True)
+def _only_slow_tests_download_much(request, monkeypatch):
+    from sp_batik_jax.pretrained import resnet, weights
+
+    def small_only(source, folder="", locate=weights.locate):
+        found = locate(source, folder)
+        assert folder or source == resnet.SOURCE, f"mark this test slow, since it needs {source.repo}"
+        return found
+
+    if not request.node.get_closest_marker("slow"):
+        monkeypatch.setattr(weights, "locate", small_only)
+
+
 @pytest.fixture
 def cli(capsys):
     """Runs a command in this process and returns what it printed. A refusal is `SystemExit("error: ...")`."""

@@ -17,6 +17,8 @@ from sp_batik_jax.runs import checkpoints
 from sp_batik_jax.runs.folder import Run
 from sp_batik_jax.training import loop
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parent.parent / "examples"
 
 

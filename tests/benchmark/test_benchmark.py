@@ -33,6 +33,7 @@ def test_the_clock_takes_the_median_round_and_waits_once_in_each(monkeypatch):
     assert len(waits) == 5
 
 
+@pytest.mark.slow
 def test_our_step_is_timed_and_profiled(cli, flags, tmp_path):
     report = json.loads(
         cli("benchmark", "--config=quickstart", "--parts=step", "--json", f"--profile={tmp_path}", *flags)
@@ -87,6 +88,7 @@ def test_the_tuned_twin_uses_bfloat16_only_where_the_processor_has_it(tiny_overr
         assert [*parts.twin_step("tuned", setup)][-1]["precision"] == used
 
 
+@pytest.mark.slow
 def test_random_weights_are_shaped_like_the_real_ones():
     assert jax.tree.map(jax.typeof, lpips.random()) == jax.tree.map(jax.typeof, lpips.load())
 

@@ -41,6 +41,7 @@ def test_spe_by_hand(flips, fields, turn, expected):
     assert spe(IMAGE, 2 * IMAGE, Random(0, turn)) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_perceptual_spe_is_zero_only_for_symmetric_tiles():
     spe = gan_for(spe__flips="h", spe__similarity="lpips").spe
     loss = jax.jit(lambda spe, tiles: spe(tiles, tiles, Random(0, 0)))
@@ -82,6 +83,7 @@ def test_data_is_augmented_only_in_ways_that_keep_its_group():
         ("san16", {"model.size": 512, "attention.san_kind": "pairwise", "attention.spectral_norm": True}),
     ],
 )
+@pytest.mark.slow
 def test_bfloat16_steps_keep_the_state_in_float32(name, overrides):
     narrow = {"model.g_width": 1 / 8, "model.d_width": 1 / 16, "train.precision": "bfloat16"}
     settings = config.load(name, narrow | overrides)

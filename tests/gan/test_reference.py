@@ -15,6 +15,8 @@ from sp_batik_jax.interop import names
 from sp_batik_jax.training import parts
 from tests import reference
 
+pytestmark = pytest.mark.slow
+
 PARAMETERS = {256: (29_127_846, 11_526_160), 512: (29_174_392, 11_526_496), 1024: (29_176_512, 11_528_192)}
 
 

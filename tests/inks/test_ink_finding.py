@@ -121,6 +121,7 @@ def test_artwork_is_not_taken_for_flat_if_that_would_lose_shading_or_a_faint_lin
     assert [bool(fitting.artwork(each)) for each in (target(), shaded, lined)] == [True, False, False]
 
 
+@pytest.mark.slow
 def test_real_repeats_have_the_inks_that_they_were_rendered_in(shared):
     """Each uses some of five colours, and holds each of those exactly."""
     known = palettes.parse("ffffff,805ad5,e91e63,03a9f4,ecc94b")

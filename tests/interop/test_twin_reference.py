@@ -12,6 +12,8 @@ from sp_batik_jax.interop.twin import attention, networks, step
 from sp_batik_jax.pretrained import lpips
 from tests import reference
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def outputs(shared):

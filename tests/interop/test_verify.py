@@ -12,6 +12,8 @@ from sp_batik_jax.interop import pairing, verify
 from sp_batik_jax.interop.twin import step as twin_step
 from sp_batik_jax.reproduce import rows
 
+pytestmark = pytest.mark.slow
+
 PAPER = sorted({*rows.SETS["table1"][1], *rows.SETS["table2"][1]})
 WITH_SLE = {"model.size": 64, "model.g_width": 1 / 16, "model.d_width": 1 / 32}
 UNUSUAL = "eattn8 unusual"

@@ -148,7 +148,7 @@ def test_an_animation_loops_through_its_seeds(cli, model, tiny_run, tmp_path):
     assert np.array_equal(frames[0], np.tile(model.generate([1])[0], (2, 2, 1)))
 
 
-@pytest.mark.parametrize(("distance", "steps"), [("pixel", 60), ("lpips", 15)])
+@pytest.mark.parametrize(("distance", "steps"), [("pixel", 60), pytest.param("lpips", 15, marks=pytest.mark.slow)])
 def test_projection_gets_much_nearer_than_any_seed(model, distance, steps):
     (target,) = model.generate([999])
     found = projection.project(model, target, steps, candidates=4, distance=distance)

@@ -14,6 +14,8 @@ from sp_batik_jax.errors import UserError
 from sp_batik_jax.metrics import extractors
 from sp_batik_jax.pretrained import inception
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def tiles(pictures):

@@ -10,6 +10,8 @@ import torchvision
 
 from sp_batik_jax.pretrained import layers, lpips
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def weights():

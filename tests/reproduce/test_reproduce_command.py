@@ -162,6 +162,7 @@ def test_a_diverged_run_is_reported_and_holds_up_no_other(cli, arguments, tiny_r
     assert "0 of 2 runs to do" in cli(*arguments, "--seeds=0-1", "--dry-run")
 
 
+@pytest.mark.slow
 def test_runs_spread_over_virtual_devices_equal_one_devices(cli, spawn, arguments, out, tiny_run, untimed, tmp_path):
     """With the real Inception, as patches do not reach other processes."""
     command = [*arguments, "--steps=6", "--evaluations=1", "--final-metrics=fid"]

@@ -10,6 +10,8 @@ import zipfile
 import pytest
 from PIL import Image
 
+pytestmark = pytest.mark.slow
+
 connect = pytest.importorskip("websockets.sync.client").connect
 ENTER = "\ue007"
 

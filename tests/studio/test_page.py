@@ -12,6 +12,8 @@ from PIL import Image
 from sp_batik_jax import images
 from sp_batik_jax.runs import sampling
 
+pytestmark = pytest.mark.slow
+
 expect = pytest.importorskip("playwright.sync_api").expect
 
 

@@ -44,6 +44,7 @@ def test_projection_moves_an_ink_tile_nearer(starter):
     assert found.tile.fields and found.distance < 0.9 * found.seed_distance
 
 
+@pytest.mark.slow
 def test_the_starter_fine_tunes_in_another_group_and_size(starter, tmp_path, capsys):
     sixfold = {"data.source": "synthetic:sixfold", "symmetry.exact": "p6", "data.augment": "group"}
     settings = config.load("inks", TOY | sixfold | {"train.init_from": "starter", "train.steps": 2})

@@ -16,6 +16,8 @@ from sp_batik_jax.runs import checkpoints
 from sp_batik_jax.runs.folder import Run
 from sp_batik_jax.training import loop, parts, stepper
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", sorted({path.stem for path in config.PRESETS.glob("*.py")} - {"quickstart", "inks"}))
 def test_every_small_form_is_small_and_only_ours_needs_a_download(name):

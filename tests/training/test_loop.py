@@ -154,6 +154,7 @@ def test_streaming_feeds_the_batch_that_the_step_would_draw(tiny_config, monkeyp
     assert len(set(seen[True])) > 5
 
 
+@pytest.mark.slow
 def test_signals_and_kills_lose_nothing(copy, tiny_config, tiny_overrides, spawn, tmp_path):
     settings = tiny_overrides | {"train.steps": 10**6, "train.checkpoint_every": 20}
     arguments = ["--config=quickstart", f"--workdir={copy.path}", *(f"--config.{k}={v}" for k, v in settings.items())]
