@@ -69,9 +69,13 @@ def _cards(shelf: Shelf, work: Work) -> list[dict[str, Any]]:
 
 
 @functools.lru_cache(maxsize=8)
-def _seams(tile: Tile, chosen: str) -> dict[str, Any]:
-    seamed = [layout for layout in units.suited(tile.cell) if tile.has_seam(layout)]
-    return {"seams": seamed, "warning": tile.seam_warning(chosen) if chosen in seamed else ""}
+def _seamed(tile: Tile) -> list[str]:
+    return [layout for layout in units.suited(tile.cell) if tile.has_seam(layout)]
+
+
+@functools.lru_cache(maxsize=8)
+def _warning(tile: Tile, layout: str) -> str:
+    return tile.seam_warning(layout) if layout in _seamed(tile) else ""
 
 
 def _why_unexplorable(shelf: Shelf, reference: str) -> str:
@@ -101,7 +105,8 @@ def _chosen(shelf: Shelf, work: Work) -> dict[str, Any]:
         "tileCm": lengths.length(work.tile_size),
         "degrees": work.repeat().angle,
         "layouts": units.suited(tile.cell),
-        **_seams(shown, work.layout),
+        "seams": _seamed(shown),
+        "warning": _warning(shown, work.layout),
     }
 
 
